@@ -1,0 +1,53 @@
+"""Boosted decision trees on XGBoost."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+import sideband as sb
+
+
+class BDT(sb.Classifier):
+    """Boosted decision trees (XGBoost), with early stopping and defaults that need no tuning.
+
+    A missing value takes the branch of each split that training found best for it.
+    """
+
+    name = "bdt"
+
+    trees: PositiveInt | None = None
+    """A fixed number of trees. By default, training stops when the validation loss does."""
+    max_depth: int = Field(7, ge=1, le=20)
+    """The most splits between a tree's root and a leaf."""
+    learning_rate: float | None = Field(None, gt=0, le=1)
+    """The step of each tree. By default it grows with the sample, from 0.05 to 0.25."""
+    subsample: float = Field(0.75, gt=0, le=1)
+    """The share of the events that each tree sees."""
+    feature_fraction: float = Field(1.0, gt=0, le=1)
+    """The share of the features that each split chooses from."""
+    min_child_weight: NonNegativeFloat = 1.0
+    """The least summed curvature in a leaf; an undecided event of mean weight has 1/4."""
+    l2: NonNegativeFloat = 20.0
+    """The penalty on the square of a leaf's value."""
+    min_gain: NonNegativeFloat = 1.0
+    """The least gain for which a leaf is split."""
+    bins: int = Field(128, ge=2, le=65536)
+    """The most thresholds tried for each feature."""
+
+    def train(self, task: sb.Task, context: sb.Context) -> sb.Predictor:
+        from sideband_xgboost.boosting import train
+
+        return train(self, task, context)
+
+    def restore(self, state: Mapping[str, Any]) -> sb.Predictor:
+        from sideband_xgboost.boosting import Trees
+
+        return Trees.restore(state)
+
+
+@sb.hookimpl
+def sideband_classifiers() -> list[type[sb.Classifier]]:
+    return [BDT]

@@ -1,0 +1,87 @@
+"""Training and evaluating the trees."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xgboost
+from numpy.typing import NDArray
+
+import sideband as sb
+
+if TYPE_CHECKING:
+    from sideband_xgboost import BDT
+
+_MOST_TREES = 2000
+_SMALL = 50_000  # below this many events, those set aside for validation are worth a second training
+
+
+@dataclass(frozen=True)
+class Trees:
+    booster: xgboost.Booster
+
+    def predict(self, inputs: sb.Inputs, context: sb.Context) -> NDArray[np.float32]:
+        self.booster.set_param("nthread", context.threads)
+        return self.booster.inplace_predict(inputs.features, predict_type="margin", validate_features=False)
+
+    def state(self) -> dict[str, Any]:
+        return {"booster": np.frombuffer(self.booster.save_raw("ubj"), dtype=np.uint8)}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> Trees:
+        return cls(xgboost.Booster(model_file=bytearray(state["booster"])))
+
+
+def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:
+    size = int(task.rows.sum())
+    rate = recipe.learning_rate or float(np.clip(0.05 * np.sqrt(size / 20_000), 0.05, 0.25))
+    parameters = {
+        "objective": "binary:logistic",
+        "base_score": 0.5,
+        "disable_default_eval_metric": True,
+        "eta": rate,
+        "max_depth": recipe.max_depth,
+        "subsample": recipe.subsample,
+        "colsample_bynode": recipe.feature_fraction,
+        "min_child_weight": recipe.min_child_weight,
+        "lambda": recipe.l2,
+        "gamma": recipe.min_gain,
+        "max_bin": recipe.bins,
+        "nthread": context.threads,
+        "seed": task.seed % 2**31,
+    }
+
+    def matrix(events: sb.Labelled, like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
+        return xgboost.QuantileDMatrix(
+            events.inputs.features,
+            events.labels,
+            weight=events.weights,
+            max_bin=recipe.bins,
+            nthread=context.threads,
+            ref=like,
+        )
+
+    trees = recipe.trees
+    if trees is None:
+        training, validation = task.split()
+        seen = matrix(training)
+        held_out = xgboost.DMatrix(validation.inputs.features, nthread=context.threads)
+        booster = xgboost.Booster(parameters, [seen, held_out])
+        signs = (1 - 2 * validation.labels).astype(np.float32)
+        losses: list[float] = []
+        while len(losses) < _MOST_TREES and (not losses or len(losses) - np.argmin(losses) <= 5 + 1 / rate):
+            booster.update(seen, len(losses))
+            margins = signs * booster.predict(held_out, output_margin=True, validate_features=False)
+            losses.append(float(np.sum(validation.weights * np.log1p(np.exp(margins)))))
+        trees = int(np.argmin(losses)) + 1
+        if size >= _SMALL:
+            return Trees(booster[:trees])
+        trees = round(trees / (1 - task.validation_fraction))
+    everything = matrix(task.everything())
+    booster = xgboost.Booster(parameters, [everything])
+    for tree in range(trees):
+        booster.update(everything, tree)
+    return Trees(booster[:trees])

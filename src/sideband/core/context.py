@@ -1,0 +1,103 @@
+"""How work is run: the seed, threads, progress, the cache of trainings and the executor."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from sideband.core.errors import InputError, SidebandError
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
+_IN_FLIGHT = 256  # tasks submitted ahead of the one awaited, which bounds the memory of finished results
+
+
+def available_threads() -> int:
+    """The cores that this process may use: ``OMP_NUM_THREADS`` if set, and one in a worker process."""
+    if (stated := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(stated) > 0:
+        return int(stated)
+    if multiprocessing.parent_process() is not None:
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Context:
+    """Every method takes one. Only the seed changes a result; the rest changes how it is reached."""
+
+    seed: int = 0
+    threads: int = field(default_factory=available_threads)
+    chunk_size: int = 200_000
+    """Entries read at a time."""
+    executor: Executor | None = None
+    """Any ``concurrent.futures`` executor, such as Dask's ``client.get_executor()``."""
+    progress: Callable[[str, int, int], None] | None = None
+    """Called with a step's label, the tasks done and the tasks in all."""
+    cache: Path | None = None
+    """A folder in which finished trainings are kept and found again."""
+
+    def __post_init__(self) -> None:
+        if self.threads < 1 or self.chunk_size < 1 or self.seed < 0:
+            raise InputError("threads and chunk_size must be at least 1, and the seed at least 0")
+
+    def map(
+        self, function: Callable[[Item, Context], Output], items: Sequence[Item], label: str = ""
+    ) -> Iterator[Output]:
+        """Yield ``function(item, context)`` in order. The inner context is serial, so maps may nest."""
+        inner = replace(self, executor=None, progress=None)
+        if self.executor is None or len(items) < 2:
+            outputs: Iterator[Output] = (function(item, inner) for item in items)
+        else:
+            outputs = _in_parallel(self.executor, function, items, replace(inner, threads=1))
+        report = self.progress if self.progress and label else lambda *_: None
+        report(label, 0, len(items))
+        for done, output in enumerate(outputs, 1):
+            report(label, done, len(items))
+            yield output
+
+    @contextmanager
+    def workers(self, count: int) -> Iterator[Context]:
+        """This context with ``count`` local processes of one thread each."""
+        if count == 1:
+            yield self
+            return
+        pool = ProcessPoolExecutor(count, mp_context=multiprocessing.get_context("spawn"))
+        try:
+            yield replace(self, executor=pool)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _in_parallel(
+    executor: Executor, function: Callable[[Item, Context], Output], items: Sequence[Item], context: Context
+) -> Iterator[Output]:
+    pending: deque[Future[Output]] = deque()
+    try:
+        for item in items:
+            pending.append(executor.submit(_on_worker, function, item, context, os.getpid()))
+            if len(pending) >= _IN_FLIGHT:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    except BrokenExecutor as error:
+        raise SidebandError("a worker was killed, perhaps for lack of memory") from error
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _on_worker(function: Callable[[Item, Context], Output], item: Item, context: Context, parent: int) -> Output:
+    if os.getpid() == parent:  # the limit holds for a whole process, which a thread must leave alone
+        return function(item, context)
+    with threadpool_limits(1):
+        return function(item, context)

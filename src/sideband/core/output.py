@@ -1,0 +1,66 @@
+"""Output that appears whole or not at all."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from sideband.core.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def refuse_inputs(outputs: Iterable[Path], inputs: Iterable[PathLike]) -> None:
+    """Raise if writing one of the outputs would replace one of the inputs."""
+    existing = [output for output in outputs if output.exists()]
+    for path in inputs:
+        for output in existing:
+            if Path(path).exists() and output.samefile(path):
+                raise InputError(f"the output {output} is also an input. Choose another place for it.")
+
+
+@contextmanager
+def _scratch(folder: Path, target: Path) -> Iterator[Path]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".sideband-") as scratch:
+            yield Path(scratch)
+    except OSError as error:
+        raise InputError(f"cannot write {target}: {error.strerror or error}") from error
+
+
+@contextmanager
+def atomic_file(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path to write to. It replaces ``path`` once the block has succeeded."""
+    target = Path(path)
+    with _scratch(target.parent, target) as scratch:
+        yield scratch / "output"
+        (scratch / "output").replace(target)
+
+
+@contextmanager
+def atomic_folder(path: PathLike, inputs: Iterable[PathLike] = (), last: str = "") -> Iterator[Path]:
+    """Yield a temporary folder. Its files move into ``path`` once the block has succeeded, ``last`` last."""
+    target = Path(path)
+    with _scratch(target, target) as scratch:
+        yield scratch
+        names = [file.relative_to(scratch) for file in scratch.rglob("*") if file.is_file()]
+        refuse_inputs((target / name for name in names), inputs)
+        for name in names:
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+        for name in sorted(names, key=lambda name: str(name) == last):
+            (scratch / name).replace(target / name)
+
+
+def file_stems(names: Iterable[str]) -> list[str]:
+    """A distinct, harmless file name for each of the user's names."""
+    stems: list[str] = []
+    for name in names:
+        base = stem = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:80] or "unnamed"
+        while stem.lower() in map(str.lower, stems):
+            stem = f"{base}_{len(stems)}" if stem == base else f"{stem}_"
+        stems.append(stem)
+    return stems

@@ -1,0 +1,106 @@
+"""What a result shows, as plain data. Only ``sideband.report`` draws it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from sideband.core.arrays import Array
+
+if TYPE_CHECKING:
+    from hist import Hist
+
+Cell: TypeAlias = str | float | None
+
+
+def show(cell: Cell) -> str:
+    """A cell as text: four significant digits, and every digit of a count."""
+    if cell is None:
+        return "–"
+    if isinstance(cell, str):
+        return cell
+    return f"{cell:,.0f}" if 1000 <= abs(cell) < 1e12 else f"{cell:.4g}"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    x: Array
+    y: Array
+    style: Literal["colour", "observed", "expected", "guide"] = "colour"
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Lines, over an optional band whose five rows run from -2 to +2 sigma at the first line's ``x``."""
+
+    title: str
+    x_label: str
+    y_label: str
+    lines: Sequence[Line]
+    band: Array | None = None
+    log_y: bool = False
+    x_names: Sequence[str] = ()
+    """Tick labels for x = 0, 1, 2, ..."""
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """Histograms on one axis: lines, a stack with its band, and points. Data over a stack get a ratio."""
+
+    title: str
+    lines: Mapping[str, Hist] = field(default_factory=dict)
+    stack: Mapping[str, Hist] = field(default_factory=dict)
+    points: Mapping[str, Hist] = field(default_factory=dict)
+    band: Array | None = None
+    """The uncertainty of the stack's total in each bin."""
+    y_label: str = "Events"
+    log_y: bool = False
+    equal_widths: bool = False
+    """Draw all bins equally wide, with their edges as tick labels."""
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Many small histograms in one figure."""
+
+    title: str
+    panels: Sequence[Histograms]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One row for each name, with bars, with pulls (values and errors), or with both."""
+
+    title: str
+    names: Sequence[str]
+    bars: Mapping[str, Array] = field(default_factory=dict)
+    bar_label: str = ""
+    pulls: tuple[Array, Array] | None = None
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Correlations between named things."""
+
+    title: str
+    names: Sequence[str]
+    values: Array
+
+
+Plot: TypeAlias = Curves | Histograms | Panels | Ranking | Matrix
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    items: Sequence[Table | Plot] = ()

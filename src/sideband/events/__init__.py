@@ -1,0 +1,1 @@
+"""Events: reading ROOT files and arrays, expressions, samples and friend trees."""

@@ -1,0 +1,76 @@
+"""The sum of generator weights, by which a cross-section is shared out among events."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from sideband.core.errors import InputError, require, within
+from sideband.core.options import Options
+from sideband.events.parser import parse
+from sideband.events.rootfile import TreeSource, open_file, reading, tree_names
+from sideband.events.sample import Sample
+
+PICOBARN = 1000.0  # in femtobarns
+
+
+class StoredSum(Options):
+    """Where each file keeps its sum of weights: a ``tree`` and its ``branch``, or a ``histogram`` and its ``bin``."""
+
+    tree: str | None = None
+    branch: str | None = None
+    histogram: str | None = None
+    bin: Annotated[int, Field(ge=1)] | str | None = None
+    """ROOT's bin number, from 1, or the bin's label."""
+
+    @model_validator(mode="after")
+    def _one_place(self) -> "StoredSum":
+        if {key for key, value in self if value is not None} not in ({"tree", "branch"}, {"histogram", "bin"}):
+            raise InputError("give either 'tree' and 'branch', or 'histogram' and 'bin'")
+        return self
+
+    def of(self, path: str) -> float:
+        if self.histogram is None:
+            return float(Sample(TreeSource.open(path, self.tree), weight=self.branch).weights.sum())
+        with within(path), reading(f"the histogram {self.histogram!r}"):
+            stored = open_file(path)
+            require(self.histogram, stored.keys(cycle=False, filter_classname="TH1*"), "histogram")
+            values, labels = stored[self.histogram].values(), stored[self.histogram].axis().labels() or []
+            bins = {str(n + 1): n for n in range(len(values))} | {label: n for n, label in enumerate(labels)}
+            require(str(self.bin), bins, "bin")
+            return float(values[bins[str(self.bin)]])
+
+
+def sum_of_weights(sample: Sample, generator_weight: str, stored: StoredSum | None) -> float:
+    """The signed sum over all generated events: from each file's own record, or else from its uncut events."""
+    trees = [source for source in sample.sources if isinstance(source, TreeSource)]
+    total = 0.0
+    for path in dict.fromkeys(tree.path for tree in trees):
+        recorded = stored.of(path) if stored else _from_runs(path, generator_weight)
+        if recorded is None:
+            uncut = sample.selection.model_copy(update={"cut": (), "weight": (generator_weight,)})
+            own = sample.replace(sources=tuple(tree for tree in trees if tree.path == path), selection=uncut)
+            recorded = sum(float(part.weights.sum()) for part in own.parts())
+        total += recorded
+    if not (np.isfinite(total) and total > 0):
+        raise InputError(f"the generator weights sum to {total:g}, so no cross-section can be shared among them")
+    return total
+
+
+def _from_runs(path: str, generator_weight: str) -> float | None:
+    """NanoAOD's record, which also counts the events that a skim has dropped."""
+    if "Runs" not in tree_names(path):
+        return None
+    runs = TreeSource.open(path, "Runs")
+    branches = {name.removesuffix("_"): name for name in runs.names.columns}
+    if "genEventSumw" not in branches:
+        return None
+    weight, branch = parse(generator_weight), branches["genEventSumw"]
+    if weight.kind == "constant":
+        branch = f"{generator_weight} * {branches.get('genEventCount', branch)}"
+    elif weight.kind not in ("name", "attribute"):
+        raise InputError(
+            f"the Runs tree of {path} sums genWeight, not {generator_weight!r}. "
+            "Give 'sum_of_weights', or move the other factors to 'weight'."
+        )
+    return float(Sample(runs, weight=branch).weights.sum())

@@ -1,0 +1,81 @@
+"""``sideband.read``: ROOT files as a Sample."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import PositiveFloat
+
+from sideband.core.errors import InputError
+from sideband.core.options import Several
+from sideband.core.output import PathLike
+from sideband.events.normalisation import PICOBARN, StoredSum, sum_of_weights
+from sideband.events.paths import expand
+from sideband.events.rootfile import TreeSource
+from sideband.events.sample import Sample, Selection
+
+
+class Reading(Selection):
+    """The options of ``read``, which are also the keys of a job file's samples."""
+
+    tree: str | None = None
+    """The tree of files that name none. It may be left out where a file has one event tree."""
+    friends: Several[str] | dict[str, Several[str]] = ()
+    """Friend trees, each with one row per uncut entry. A dict gives each an alias."""
+    generator_weight: str | None = None
+    """The factor of the weight whose sum a cross-section is normalised by."""
+    cross_section: PositiveFloat | None = None
+    """In pb."""
+    luminosity: PositiveFloat | None = None
+    """In 1/fb."""
+    sum_of_weights: PositiveFloat | StoredSum | None = None
+    """The sum of the generator's weights before any skim, or where the files keep it."""
+
+    def read(self, files: PathLike | Iterable[PathLike], folder: Path | None = None) -> Sample:
+        """Open every file, and check the cuts and weights against each."""
+        sources = _trees(files, self.tree, folder)
+        selection = {key: getattr(self, key) for key in Selection.model_fields}
+        selection["weight"] = (*filter(None, [self.generator_weight]), *self.weight)
+        sample = own = Sample(sources[0], **selection).replace(sources=sources)
+        friends = self.friends.items() if isinstance(self.friends, dict) else (("", (f,)) for f in self.friends)
+        for alias, friend_files in friends:
+            friend = _trees(friend_files, None, folder)
+            sample = sample.with_friend(friend, alias or friend[0].tree.replace("/", "_"))
+        for outline in sample.outlines():
+            with outline.open() as chunk:
+                chunk.weights()
+        return sample.replace(scale=self._scale(own))
+
+    def _scale(self, sample: Sample) -> float:
+        if self.cross_section is None:
+            if self.sum_of_weights is not None:
+                raise InputError("'sum_of_weights' has no effect without a 'cross_section'")
+            return 1.0
+        if self.luminosity is None:
+            raise InputError("a 'cross_section' needs a 'luminosity', in 1/fb")
+        if self.generator_weight is None:
+            raise InputError("a 'cross_section' needs a 'generator_weight'. Write 1 for unweighted events.")
+        total = self.sum_of_weights
+        if not isinstance(total, float):
+            total = sum_of_weights(sample, self.generator_weight, total)
+        return self.cross_section * PICOBARN * self.luminosity / total
+
+
+def _trees(files: PathLike | Iterable[PathLike], tree: str | None, folder: Path | None) -> tuple[TreeSource, ...]:
+    sources: dict[tuple[str, str], TreeSource] = {}
+    for path, named in expand(files, folder):
+        source = TreeSource.open(path, named or tree)
+        if sources.setdefault((os.path.realpath(path), source.identity), source) is not source:
+            raise InputError(f"{source.label} is listed twice, so its events would count twice")
+    return tuple(sources.values())
+
+
+def read(files: PathLike | Iterable[PathLike], **options: Any) -> Sample:
+    """Open TTrees or RNTuples as one Sample. A column is read only when something uses it.
+
+    ``files`` is a path, a glob or a URL, optionally followed by ``:tree``, or a list of those. The options are
+    ``cut``, ``weight``, ``define``, ``ids``, ``missing``, ``tree``, ``friends``, ``generator_weight``,
+    ``cross_section`` (pb), ``luminosity`` (1/fb) and ``sum_of_weights``.
+    """
+    return Reading(**options).read(files)

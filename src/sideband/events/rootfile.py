@@ -1,0 +1,142 @@
+"""TTrees and RNTuples as sources."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import uproot
+
+from sideband.core.errors import InputError, SidebandError, require, within
+from sideband.events.names import Names, names_of
+from sideband.events.paths import is_url
+from sideband.events.source import Source
+
+_TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
+_BOOKKEEPING = re.compile(
+    r"Runs|LuminosityBlocks|ParameterSets|Parentage|MetaData\w*|sumWeights|AnalysisTracking"  # CMS, ATLAS ntuples
+    r"|##.*|DataHeader\w*|EventTag|POOL\w+|CollectionTree_\w+|.*LumiTuple"  # ATLAS xAOD, LHCb
+)
+# A job passes over its files several times. One cache for all of them keeps memory flat.
+_ARRAYS = uproot.LRUArrayCache("200 MB")
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Turn whatever uproot raises on a damaged file into an error that names it."""
+    try:
+        yield
+    except (SidebandError, MemoryError):
+        raise
+    except Exception as error:
+        reason = " ".join(str(error).strip().split("\n\n")[0].split())[:200]
+        raise InputError(f"cannot read {what}: {reason or type(error).__name__}") from error
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    if is_url(path):
+        return ()
+    with reading(path):
+        status = Path(path).stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@lru_cache(maxsize=32)
+def _open(path: str, stamp: tuple[int, ...]) -> Any:
+    # The local handler takes a path literally, where fsspec would interpret its colons and brackets.
+    options = {} if is_url(path) else {"handler": uproot.MultithreadedFileSource, "use_threads": False}
+    with reading(f"{path} as a ROOT file"):
+        directory = uproot.open({path: None}, array_cache=_ARRAYS, **options)
+    if stamp and directory.file.fEND > stamp[1]:
+        raise InputError(f"{path} is cut short: it has {stamp[1]:,} of {directory.file.fEND:,} bytes")
+    return directory
+
+
+def open_file(path: str) -> Any:
+    """The file's top directory. Recent files stay open until they change."""
+    return _open(path, _stamp(path))
+
+
+def tree_names(path: str) -> list[str]:
+    """The paths of a file's TTrees and RNTuples, each once however many cycles it has."""
+    with reading(path):
+        return [name for name, kind in open_file(path).classnames(cycle=False).items() if kind in _TREE_CLASSES]
+
+
+@lru_cache(maxsize=32)
+def _branches(path: str, tree: str, stamp: tuple[int, ...]) -> tuple[Any, dict[str, Any], Names]:
+    """A tree and its leaves by name. No branch is interpreted here, so one that uproot cannot read is harmless."""
+    with reading(f"{path}:{tree}"):
+        stored = _open(path, stamp)[tree]
+        if isinstance(stored, uproot.TTree):
+            leaves = {name: branch for name, branch in stored.iteritems() if not branch.branches}
+        else:  # RNTuple.keys() takes time quadratic in the number of fields
+            fields = {field.path: field for field in stored.all_fields if field.path is not None}
+            parents = {name.removesuffix(f".{field.name}") for name, field in fields.items() if not field.top_level}
+            leaves = {name: field for name, field in fields.items() if name not in parents}
+            leaves = {name: field for name, field in leaves.items() if not re.match(r"_collection\d+\.", name)}
+    return stored, leaves, names_of(tuple(leaves))
+
+
+@dataclass(frozen=True)
+class TreeSource(Source):
+    """A range of entries of one tree in one file."""
+
+    path: str
+    tree: str
+    uuid: str
+    start: int
+    stop: int
+
+    @classmethod
+    def open(cls, path: str, tree: str | None = None) -> TreeSource:
+        """All of a tree. Without a name, the file's one event tree."""
+        trees = tree_names(path)
+        if tree is None:
+            events = [name for name in trees if not _BOOKKEEPING.fullmatch(name)] or trees
+            if len(events) != 1:
+                choice = f"Name one, as in {Path(path).name}:{events[0]}." if events else ""
+                raise InputError(f"{path} has {len(events)} event trees {events[:12] or ''}. {choice}".strip())
+            tree = events[0]
+        tree = tree.strip("/")
+        with within(path):
+            require(re.sub(r";\d+$", "", tree), trees, "tree")
+        with reading(f"{path}:{tree}"):
+            entries = int(_branches(path, tree, _stamp(path))[0].num_entries)
+        return cls(path, tree, str(open_file(path).file.uuid), 0, entries)
+
+    @property
+    def label(self) -> str:
+        return f"{self.path}:{self.tree}"
+
+    @property
+    def identity(self) -> str:
+        return f"{self.uuid}:{self.tree.partition(';')[0]}"
+
+    @property
+    def names(self) -> Names:
+        return _branches(self.path, self.tree, _stamp(self.path))[2]
+
+    def branch(self, name: str) -> Any:
+        """uproot's branch or field."""
+        stored, leaves, _ = _branches(self.path, self.tree, _stamp(self.path))
+        if str(stored.file.uuid) != self.uuid:
+            raise InputError(f"{self.path} was replaced after it was opened. Read it again.")
+        if name not in leaves:
+            with within(self.label):
+                require(name, leaves, "branch")
+        return leaves[name]
+
+    def read(self, name: str) -> ak.Array:
+        branch = self.branch(name)
+        with reading(f"the branch {name!r}"):
+            return branch.array(entry_start=self.start, entry_stop=self.stop)
+
+    def part(self, start: int, stop: int) -> Source:
+        return replace(self, start=self.start + start, stop=self.start + stop)

@@ -1,0 +1,1 @@
+"""Learning: classifiers, their inputs, folds, validation and the model file."""

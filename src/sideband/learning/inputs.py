@@ -1,0 +1,83 @@
+"""What a classifier sees of an event: a row of features, and lists of particles."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sideband.core.arrays import Array
+from sideband.core.errors import ExpressionError
+from sideband.events.column import Column, aligned
+from sideband.events.frame import Frame
+
+
+@dataclass(frozen=True)
+class Particles:
+    """One collection without padding: a float32 row for each particle, and the particles in each event."""
+
+    values: Array
+    counts: Array
+
+    def take(self, rows: Array) -> Particles:
+        picked = Column(self.values, (self.counts,)).take(rows)
+        return Particles(picked.values, picked.counts[0])
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A float32 matrix with a row for each event, and any collections. NaN means missing."""
+
+    features: Array
+    particles: tuple[Particles, ...] = ()
+
+    @classmethod
+    def evaluate(cls, frame: Frame, features: Sequence[str], collections: Sequence[Sequence[str]]) -> Inputs:
+        matrix = _matrix([frame.flat(text) for text in features], frame.length)
+        return cls(matrix, tuple(_particles(frame, texts) for texts in collections))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Inputs]) -> Inputs:
+        particles = (
+            Particles(np.concatenate([p.values for p in same]), np.concatenate([p.counts for p in same]))
+            for same in zip(*(part.particles for part in parts), strict=True)
+        )
+        return cls(np.concatenate([part.features for part in parts]), tuple(particles))
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def take(self, rows: Array) -> Inputs:
+        """The events at these positions."""
+        return Inputs(self.features.take(rows, axis=0), tuple(each.take(rows) for each in self.particles))
+
+    def matrices(self) -> Iterator[Array]:
+        """The features, then each collection's values."""
+        yield self.features
+        yield from (each.values for each in self.particles)
+
+    def columns(self) -> list[Array]:
+        """A view of each input's values, in the order of ``Classifier.expressions``."""
+        return [column for matrix in self.matrices() for column in matrix.T]
+
+
+def _matrix(columns: Sequence[Column], rows: int) -> Array:
+    matrix = np.empty((len(columns), rows), dtype=np.float32)
+    with np.errstate(over="ignore"):
+        for row, column in zip(matrix, columns, strict=True):
+            row[:] = column.values if column.kind == "f" else column.floats()
+    return np.ascontiguousarray(matrix.T)
+
+
+def _particles(frame: Frame, texts: Sequence[str]) -> Particles:
+    columns = [frame.column(text) for text in texts]
+    try:
+        columns, counts = aligned(columns)
+    except ExpressionError:
+        raise ExpressionError(
+            f"the particle features {list(texts)} have different lengths. Give each collection its own list."
+        ) from None
+    if len(counts) != 1:
+        raise ExpressionError(f"the particle features {list(texts)} must give one list of values per event")
+    return Particles(_matrix(columns, int(counts[0].sum())), counts[0])

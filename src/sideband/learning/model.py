@@ -1,0 +1,113 @@
+"""A trained classifier, with everything that it needs to score raw events."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sideband.core.arrays import Array
+from sideband.core.context import Context
+from sideband.core.errors import InputError, PluginError, SidebandError, within
+from sideband.core.output import PathLike
+from sideband.events.sample import Chunk, Sample, as_sample
+from sideband.learning import archive
+from sideband.learning.classifier import Classifier, Predictor
+from sideband.learning.inputs import Inputs
+from sideband.learning.routing import Routing, fold_of
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """One or more trained members, and the routing that says which of them score an event."""
+
+    classifier: Classifier
+    members: tuple[Predictor, ...]
+    routing: Routing
+    definitions: Mapping[str, str]
+    missing: tuple[float, ...]
+
+    def score(self, events: Any, *, unseen: bool = False, context: Context | None = None) -> Array:
+        """The log-odds of each event of a Sample, an awkward array or NanoEvents, from members that held it out.
+
+        Where the model cannot tell whether it trained on the events it refuses, unless ``unseen`` is true.
+        It then averages its folds.
+        """
+        return np.concatenate(list(self.score_chunks(as_sample(events), unseen, context or Context())))
+
+    def score_chunks(self, sample: Sample, unseen: bool, context: Context) -> Iterator[Array]:
+        """The same scores, one chunk at a time."""
+        return context.map(partial(self._score_part, unseen), sample.parts(context.chunk_size), "Scoring")
+
+    def _score_part(self, unseen: bool, part: Sample, context: Context) -> Array:
+        with part.open() as chunk:
+            return self.predict(self.inputs(chunk), self.routing.ids(chunk, unseen), context)
+
+    def inputs(self, chunk: Chunk) -> Inputs:
+        """The inputs of a chunk's selected events. A sample's own definitions win over the stored ones."""
+        markers = tuple(set(self.missing) - set(chunk.selection.missing))
+        frame = chunk.frame.marked(markers).extended(self.definitions, {})
+        inputs = Inputs.evaluate(frame, self.classifier.features, self.classifier.collections())
+        for matrix in inputs.matrices():  # log(ht) in a row that fails the cut on ht still gets a score
+            matrix[np.isinf(matrix)] = np.nan
+        return inputs
+
+    def predict(self, inputs: Inputs, ids: Array | None, context: Context) -> Array:
+        """Scores from prepared inputs. Without ids, the mean over all members."""
+        if ids is None:
+            return self._mean(range(len(self.members)), inputs, context)
+        folds, scores = fold_of(ids, self.routing.folds, self.routing.salt), np.empty(len(inputs))
+        for fold, members in enumerate(self.routing.members):
+            rows = np.flatnonzero(folds == fold)
+            scores[rows] = self._mean(members, inputs.take(rows), context)
+        return scores
+
+    def _mean(self, members: range | tuple[int, ...], inputs: Inputs, context: Context) -> Array:
+        total = np.zeros(len(inputs))
+        for member in members if len(inputs) else ():
+            scores = np.asarray(self.members[member].predict(inputs, context))
+            if scores.shape != total.shape or not np.isfinite(scores).all():
+                raise PluginError(f"the classifier {self.classifier.name!r} must give each event one finite score")
+            total += scores
+        return total / len(members)
+
+    def knowing(self, *samples: Sample) -> Model:
+        """This model, routing the events of these samples by their own ids as it does its training events."""
+        return replace(self, routing=self.routing.knowing(samples))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model file, which ``sideband.load`` reads."""
+        tree = {
+            "kind": "classifier",
+            "recipe": self.classifier.describe(),
+            "definitions": dict(self.definitions),
+            "missing": self.missing,
+            "routing": self.routing.model_dump(),
+            "members": [member.state() for member in self.members],
+        }
+        archive.write(path, tree)
+
+    def __repr__(self) -> str:
+        inputs = self.classifier.expressions()
+        return f"<Model: {self.classifier.name} with {self.routing.folds} fold(s) on {', '.join(inputs)}>"
+
+
+def load(path: PathLike) -> Model:
+    """Read a model file. It holds only data, so loading one runs none of its author's code."""
+    tree = archive.read(path)
+    with within(str(path)):
+        try:
+            classifier = Classifier.model_validate(tree["recipe"])
+            members = tuple(classifier.restore(state) for state in tree["members"])
+            routing = Routing(**tree["routing"])
+            if not all(fold and set(fold) <= set(range(len(members))) for fold in routing.members):
+                raise ValueError("its folds name members that it lacks")
+            definitions = {str(name): str(text) for name, text in tree["definitions"].items()}
+            return Model(classifier, members, routing, definitions, tuple(map(float, tree["missing"])))
+        except SidebandError:
+            raise
+        except Exception as error:
+            raise InputError(f"the model file is damaged: {str(error).splitlines()[0][:200]}") from error

@@ -1,0 +1,92 @@
+"""Labelled events, and the training task that a plugin receives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sideband.core.arrays import Array, uniform
+from sideband.core.errors import InputError
+from sideband.learning.inputs import Inputs
+
+CLASSES = ("background", "signal")
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Inputs with a label (1 for signal, 0 for background), a weight and an id for each event."""
+
+    inputs: Inputs
+    labels: Array
+    weights: Array
+    ids: Array
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Labelled]) -> Labelled:
+        if len(parts) == 1:
+            return parts[0]
+        columns = (np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "weights", "ids"))
+        return cls(Inputs.concatenate([part.inputs for part in parts]), *columns)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def where(self, keep: Array) -> Labelled:
+        """The events that a boolean mask keeps."""
+        if keep.all():
+            return self
+        rows = np.flatnonzero(keep)
+        return Labelled(self.inputs.take(rows), self.labels[rows], self.weights[rows], self.ids[rows])
+
+    def at_most(self, count: int, salt: str) -> Labelled:
+        """About ``count`` events of each class at most, chosen by id. Weights are left as they are."""
+        lots, keep = uniform(self.ids, salt), np.ones(len(self), dtype=bool)
+        for label in (0, 1):
+            member = self.labels == label
+            if np.count_nonzero(member) > count:
+                keep &= ~member | (lots <= np.partition(lots[member], count - 1)[count - 1])
+        return self.where(keep)
+
+    @property
+    def totals(self) -> Array:
+        """The summed weights of background and of signal."""
+        return np.bincount(self.labels, self.weights, minlength=2)
+
+    def require_both_classes(self, where: str = "") -> None:
+        for label, total in enumerate(self.totals):
+            if not total > 0:
+                count = np.count_nonzero(self.labels == label)
+                problem = f"{count:,} events whose weights sum to {total:g}" if count else "no events"
+                raise InputError(f"the {CLASSES[label]} has {problem}{where}. Its total must be positive.")
+
+    def balanced(self) -> Labelled:
+        """The same events with equal total weight in both classes, and a mean weight of 1."""
+        return replace(self, weights=self.weights * (len(self) / 2 / self.totals)[self.labels])
+
+
+@dataclass(frozen=True)
+class Task:
+    """One training. In each of its three sets both classes have equal total weight, and the mean weight is 1.
+
+    Inputs are finite or NaN. No weight is negative, unless the classifier sets ``signed_weights``.
+    """
+
+    pool: Labelled
+    rows: Array
+    """Which events of the pool belong to this task. Tasks share their pool to save memory."""
+    seed: int
+    validation_fraction: float
+
+    def everything(self) -> Labelled:
+        """All the task's events, for a method that needs no validation."""
+        return self.pool.where(self.rows).balanced()
+
+    def split(self) -> tuple[Labelled, Labelled]:
+        """Training and validation events. If there are too few to split, both are everything."""
+        aside = uniform(self.pool.ids, f"validation {self.seed}") < self.validation_fraction
+        training, validation = self.pool.where(self.rows & ~aside), self.pool.where(self.rows & aside)
+        if min(*training.totals, *validation.totals) > 0:
+            return training.balanced(), validation.balanced()
+        return self.everything(), self.everything()

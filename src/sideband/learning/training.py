@@ -1,0 +1,112 @@
+"""From samples to a model: collecting the inputs, forming the folds and training their members."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sideband.core.context import Context
+from sideband.core.errors import InputError, within
+from sideband.events.ids import require_varied
+from sideband.events.sample import Sample, as_samples
+from sideband.learning.cache import train_or_recall
+from sideband.learning.classifier import Classifier
+from sideband.learning.inputs import Inputs
+from sideband.learning.model import Model
+from sideband.learning.negative import without_negative_weights
+from sideband.learning.routing import Routing, fold_of
+from sideband.learning.task import Labelled, Task
+
+MAX_FOLDS = 100
+
+
+@dataclass(frozen=True)
+class Training:
+    """A classifier, and the events that it will train on, in memory."""
+
+    classifier: Classifier
+    samples: list[Sample]
+    events: Labelled
+
+    @classmethod
+    def collect(cls, classifier: Classifier, signal: Any, background: Any, context: Context) -> Training:
+        if not classifier.expressions():
+            raise InputError(f"the classifier {classifier.name!r} has no 'features' to train on")
+        labelled = [(sample, label) for label, of in ((1, signal), (0, background)) for sample in as_samples(of)]
+        events = Labelled.concatenate([_collect(classifier, sample, label, context) for sample, label in labelled])
+        events.require_both_classes()
+        for text, values in zip(classifier.expressions(), events.inputs.columns(), strict=True):
+            if np.isnan(values).all():
+                raise InputError(f"the feature {text!r} is missing in every event")
+        return cls(classifier, [sample for sample, _ in labelled], events)
+
+    def fit(self, folds: int, context: Context) -> Model:
+        """One member for each fold, trained on the other folds. A single fold trains on everything."""
+        events, classifier = self.events, self.classifier
+        fold = fold_of(events.ids, folds)
+        tasks = []
+        for number in range(folds):
+            rows = (fold != number) | (folds == 1)
+            replace(events, weights=events.weights * rows).require_both_classes(f" outside fold {number}")
+            tasks.append(Task(events, rows, context.seed * MAX_FOLDS + number, classifier.validation_fraction))
+        train = partial(train_or_recall, classifier, context=context)
+        if not classifier.signed_weights:
+            tasks = without_negative_weights(tasks, train, context)
+        routing = Routing(members=[[number] for number in range(folds)])
+        missing = sorted({marker for sample in self.samples for marker in sample.selection.missing})
+        model = Model(classifier, tuple(train(tasks)), routing, self._shared_definitions(), tuple(missing))
+        return model.knowing(*self.samples) if folds > 1 else model
+
+    def _shared_definitions(self) -> dict[str, str]:
+        """Where the samples define a name differently, the events to be scored must define it themselves."""
+        first, *others = (sample.selection.define for sample in self.samples)
+        return {name: text for name, text in first.items() if all(each.get(name) == text for each in others)}
+
+
+def _collect(classifier: Classifier, sample: Sample, label: int, context: Context) -> Labelled:
+    """A sample's inputs, capped in a way that no order or chunk size changes, at the sample's full weight."""
+    kept: list[Labelled] = []
+    total = 0.0
+    for part in context.map(partial(_read, classifier, label), sample.parts(context.chunk_size), "Reading"):
+        kept.append(part)
+        total += np.abs(part.weights).sum()
+        if sum(map(len, kept)) > 2 * classifier.max_events:
+            kept = [Labelled.concatenate(kept).at_most(classifier.max_events, "cap")]
+    events = Labelled.concatenate(kept).at_most(classifier.max_events, "cap")
+    with within("" if sample.sources[0].in_memory else sample.sources[0].label):
+        require_varied(events.ids)
+    if len(events) < classifier.max_events:
+        return events
+    return replace(events, weights=events.weights * (total / np.abs(events.weights).sum()))
+
+
+def _read(classifier: Classifier, label: int, part: Sample, context: Context) -> Labelled:
+    with part.open() as chunk:
+        inputs = Inputs.evaluate(chunk.frame, classifier.features, classifier.collections())
+        for text, values in zip(classifier.expressions(), inputs.columns(), strict=True):
+            if count := np.count_nonzero(np.isinf(values)):
+                raise InputError(f"the feature {text!r} is infinite {count:,} times. Bound it, as with clip(x, a, b).")
+        events = Labelled(inputs, np.full(len(inputs), label, dtype=np.int8), chunk.weights(), chunk.ids())
+        return events.where(events.weights != 0)
+
+
+@dataclass(frozen=True)
+class KFold:
+    """k-fold training: every event is scored by a member that never saw it, chosen by the event's id."""
+
+    classifier: Classifier
+    k: int = 5
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.classifier, Classifier):
+            raise InputError("KFold takes a classifier, such as sideband.classifier('bdt', features=[...])")
+        if not isinstance(self.k, int) or not 2 <= self.k <= MAX_FOLDS:
+            raise InputError(f"the number of folds must be from 2 to {MAX_FOLDS}, not {self.k!r}")
+
+    def fit(self, signal: Any, background: Any, context: Context | None = None) -> Model:
+        """Train the members. Each class is a Sample or an awkward array, or a list or dict of Samples."""
+        context = context or Context()
+        return Training.collect(self.classifier, signal, background, context).fit(self.k, context)
