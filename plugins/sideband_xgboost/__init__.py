@@ -23,14 +23,16 @@ class BDT(sb.Classifier):
     max_depth: int = Field(7, ge=1, le=20)
     """The most splits between a tree's root and a leaf."""
     learning_rate: float | None = Field(None, gt=0, le=1)
-    """The step of each tree. By default it grows with the sample, from 0.05 to 0.25."""
-    subsample: float = Field(0.75, gt=0, le=1)
+    """The step of each tree. By default it grows with the sample, from 0.02 to 0.2."""
+    subsample: float = Field(0.8, gt=0, le=1)
     """The share of the events that each tree sees."""
-    feature_fraction: float = Field(1.0, gt=0, le=1)
+    feature_fraction: float = Field(0.7, gt=0, le=1)
     """The share of the features that each split chooses from."""
     min_child_weight: NonNegativeFloat = 1.0
     """The least summed curvature in a leaf; an undecided event of mean weight has 1/4."""
-    l2: NonNegativeFloat = 20.0
+    l1: NonNegativeFloat = 1.0
+    """The penalty on the size of a leaf's value."""
+    l2: NonNegativeFloat = 10.0
     """The penalty on the square of a leaf's value."""
     min_gain: NonNegativeFloat = 1.0
     """The least gain for which a leaf is split."""

@@ -37,7 +37,7 @@ class Trees:
 
 def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:
     size = int(task.rows.sum())
-    rate = recipe.learning_rate or float(np.clip(0.05 * np.sqrt(size / 20_000), 0.05, 0.25))
+    rate = recipe.learning_rate or float(np.clip(size / 700_000, 0.02, 0.2))
     parameters = {
         "objective": "binary:logistic",
         "base_score": 0.5,
@@ -48,6 +48,7 @@ def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:
         "colsample_bynode": recipe.feature_fraction,
         "min_child_weight": recipe.min_child_weight,
         "lambda": recipe.l2,
+        "alpha": recipe.l1,
         "gamma": recipe.min_gain,
         "max_bin": recipe.bins,
         "nthread": context.threads,
@@ -69,17 +70,18 @@ def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:
         training, validation = task.split()
         seen = matrix(training)
         held_out = xgboost.DMatrix(validation.inputs.features, nthread=context.threads)
-        booster = xgboost.Booster(parameters, [seen, held_out])
+        pace = rate if size >= _SMALL else max(rate, 0.1)  # a first pass only has to find how far to go
+        booster = xgboost.Booster(parameters | {"eta": pace}, [seen, held_out])
         signs = (1 - 2 * validation.labels).astype(np.float32)
         losses: list[float] = []
-        while len(losses) < _MOST_TREES and (not losses or len(losses) - np.argmin(losses) <= 5 + 1 / rate):
+        while len(losses) < _MOST_TREES and (not losses or len(losses) - np.argmin(losses) <= 5 + 1 / pace):
             booster.update(seen, len(losses))
             margins = signs * booster.predict(held_out, output_margin=True, validate_features=False)
             losses.append(float(np.sum(validation.weights * np.log1p(np.exp(margins)))))
         trees = int(np.argmin(losses)) + 1
         if size >= _SMALL:
             return Trees(booster[:trees])
-        trees = round(trees / (1 - task.validation_fraction))
+        trees = round(trees * pace / rate / (1 - task.validation_fraction))
     everything = matrix(task.everything())
     booster = xgboost.Booster(parameters, [everything])
     for tree in range(trees):

@@ -26,7 +26,7 @@ _PUBLIC = {
     "learning.training": ["KFold"],
     "learning.validation": ["classify"],
     "inference.backend": ["Backend"],
-    "inference.results": ["Fit", "Impact", "Limit", "Significance"],
+    "inference.results": ["Fit", "Impact", "Limit", "Prediction", "Significance"],
     "inference.templates": ["templates"],
     "inference.workspace": ["load_workspace"],
     "jobs.running": ["run"],

@@ -1,0 +1,22 @@
+"""What the benchmarks share."""
+
+import os
+import time
+from pathlib import Path
+
+
+def data(name):
+    """A file in the folder that SIDEBAND_DATA names."""
+    if "SIDEBAND_DATA" not in os.environ:
+        raise SystemExit("This benchmark needs SIDEBAND_DATA; see docs/performance.md.")
+    return Path(os.environ["SIDEBAND_DATA"]).absolute() / name
+
+
+def timed(function, repeats=1):
+    """The least time that a call took, and its result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+    return min(times), result

@@ -1,0 +1,89 @@
+"""All 650 signal points of ATLAS's sbottom search: convergence, time, and agreement with stock pyhf.
+
+python benchmarks/sbottom.py [compare every Nth point with pyhf, default 10]
+"""
+
+import json
+import sys
+import tarfile
+from unittest import mock
+
+import jsonpatch
+import numpy as np
+import pyhf
+from common import data, timed
+
+import sideband as sb
+from sideband_pyhf.fitters import Minuit, Newton
+from sideband_pyhf.model import Model
+from sideband_pyhf.profile import Profile
+
+
+def points():
+    with tarfile.open(data("public/workspaces/sbottom.tar.gz")) as archive:
+        files = {m.name.removeprefix("./"): archive.extractfile(m).read() for m in archive if m.isfile()}
+    for name in sorted(name for name in files if "/patch." in name):
+        background = json.loads(files[f"{name.split('/')[0]}/BkgOnly.json"])
+        yield name, jsonpatch.apply_patch(background, json.loads(files[name]), in_place=True)
+
+
+def stock(workspace, **optimiser):
+    """pyhf's CLs, and -2 ln L at its free fit, its fits at strengths 1 and 0, and its Asimov fit at 1."""
+    pyhf.set_backend("numpy", pyhf.optimize.scipy_optimizer(**optimiser))
+    workspace = pyhf.Workspace(workspace)
+    model = workspace.model()
+    observed = workspace.data(model)
+    cls, band, test = pyhf.infer.hypotest(1.0, observed, model, return_expected_set=True, return_calculator=True)
+    return np.array([cls, *band]), test.fitted_pars, model, observed
+
+
+def excess(workspace, fitted, model, observed):
+    """By how much pyhf's minima lie above sideband's, in pyhf's own -2 ln L."""
+    own = Model(workspace, None)
+    own.high[own.poi] = np.inf
+    with np.errstate(all="ignore"):
+        profile = Profile(Newton(own), own.data)
+        at_one, null = profile.parameters(1.0), profile.parameters(0.0)
+        asimov = Profile.asimov(profile.fitter, null)
+        pairs = [
+            (fitted.free_fit_to_data, profile.best, observed),
+            (fitted.fixed_poi_fit_to_data, at_one, observed),
+            (fitted.asimov_pars, null, observed),
+            (fitted.fixed_poi_fit_to_asimov, asimov.parameters(1.0), asimov.data),
+        ]
+    return np.array([2 * (model.logpdf(ours, seen) - model.logpdf(theirs, seen))[0] for theirs, ours, seen in pairs])
+
+
+def main(every=10):
+    backend, results = sb.backend("pyhf"), {}
+    workspaces = dict(points())
+    with mock.patch.object(Minuit, "_migrad", autospec=True, side_effect=Minuit._migrad) as fallback:
+        for name, workspace in workspaces.items():
+            results[name] = timed(lambda workspace=workspace: backend.limit(workspace))
+    seconds = np.array([seconds for seconds, _ in results.values()])
+    print(f"{len(results)} limits; {fallback.call_count} fits fell back to Minuit")
+    print(f"CLs, limit and band: mean {seconds.mean():.3f} s, slowest {seconds[1:].max():.3f} s a point", flush=True)
+
+    for point in json.loads(data("public/workspaces/sbottom_expected.json").read_text()):
+        limit = results[point["patch"]][1]
+        gap = np.abs(np.array([limit.cls_observed, *limit.cls_expected]) - [point["CLs_obs"], *point["CLs_exp"]])
+        print(f"{point['patch']}: largest difference from the published CLs {gap.max():.1e}")
+
+    compared = list(workspaces)[::every]
+    agree = 0
+    for name in compared:
+        theirs, *fits = stock(workspaces[name], tolerance=1e-11)
+        ours = np.array([results[name][1].cls_observed, *results[name][1].cls_expected])
+        if np.all(np.abs(ours - theirs) <= np.maximum(1e-3 * theirs, 1e-6)):
+            agree += 1
+        else:
+            above = excess(workspaces[name], *fits).round(5)
+            print(f"{name}: CLs {ours[0]:.5g}, pyhf {theirs[0]:.5g}; pyhf's minima are higher by {above}", flush=True)
+    print(f"{agree} of {len(compared)} points agree with tightly converged pyhf to 0.1% or 1e-6")
+    peer = np.mean([timed(lambda name=name: stock(workspaces[name]))[0] for name in compared[::4]])
+    own = np.mean([results[name][0] for name in compared[4::4]])
+    print(f"pyhf at its defaults, CLs only: {peer:.2f} s a point, {peer / own:.0f} times sideband's")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Inference: binning, templates, the workspace, and what statistical back-ends return."""
