@@ -14,7 +14,9 @@ _TOYS = 500
 
 def diagnose(profile: Profile, ranked: int, context: sb.Context) -> sb.Fit:
     fitter, model = profile.fitter, profile.fitter.model
-    scan = _scan(profile, float(np.sqrt(_covariance(profile)[model.poi, model.poi])))  # may find a lower minimum
+    scan = _scan(
+        profile, float(np.sqrt(_covariance(profile)[model.poi, model.poi]))
+    )  # may find a lower minimum
     covariance = _covariance(profile)
     errors = np.sqrt(covariance.diagonal())
     unit = np.where(errors > 0, errors, 1)
@@ -23,7 +25,10 @@ def diagnose(profile: Profile, ranked: int, context: sb.Context) -> sb.Fit:
     widths[model.fixed] = 0
     centres = model.data[model.bins :] / model.factors
     pulls = {
-        model.names[index]: (float((profile.best[index] - centre) / widths[index]), float(errors[index] / widths[index]))
+        model.names[index]: (
+            float((profile.best[index] - centre) / widths[index]),
+            float(errors[index] / widths[index]),
+        )
         for index, centre in zip(model.constrained, centres, strict=True)
         if widths[index]
     }
@@ -31,7 +36,9 @@ def diagnose(profile: Profile, ranked: int, context: sb.Context) -> sb.Fit:
     ranking, ranked_at = profile, None
     if profile.strength - model.low[model.poi] < errors[model.poi] / 2:
         ranked_at = float(min(model.low[model.poi] + 2 * errors[model.poi], model.high[model.poi]))
-        ranking = Profile.asimov(fitter, np.where(np.arange(len(errors)) == model.poi, ranked_at, profile.best))
+        ranking = Profile.asimov(
+            fitter, np.where(np.arange(len(errors)) == model.poi, ranked_at, profile.best)
+        )
     return sb.Fit(
         poi=model.names[model.poi],
         values=dict(zip(model.names, profile.best.tolist(), strict=True)),
@@ -72,14 +79,24 @@ def _scan(profile: Profile, error: float) -> tuple[Array, Array]:
         reach = 3 * min(error, 1e3 * profile.fitter.strength_scale(profile.best))
         for _ in range(4):
             end = profile.strength + sign * min(reach, abs(bound - profile.strength))
-            while end < 0 and profile.fitter.rates(np.where(np.arange(len(model.start)) == model.poi, end, profile.best)[None]).min() <= 0:
-                bound = end = profile.strength + 0.8 * (end - profile.strength)  # a negative signal outweighs a bin
+            while (
+                end < 0
+                and profile.fitter.rates(
+                    np.where(np.arange(len(model.start)) == model.poi, end, profile.best)[None]
+                ).min()
+                <= 0
+            ):
+                bound = end = profile.strength + 0.8 * (
+                    end - profile.strength
+                )  # a negative signal outweighs a bin
             height = profile.ratio(np.array([end]))[0]
             if height > 6 or np.isclose(end, bound, rtol=1e-9, atol=1e-9 * error):
                 break
             reach *= min(3.2 / np.sqrt(height + 1e-9), 4)
         ends.append(end)
-    strengths = np.union1d(np.linspace(*ends, 25), [profile.strength]).clip(model.low[model.poi], model.high[model.poi])
+    strengths = np.union1d(np.linspace(*ends, 25), [profile.strength]).clip(
+        model.low[model.poi], model.high[model.poi]
+    )
     return strengths, profile.ratio(strengths)
 
 
@@ -133,21 +150,28 @@ def _goodness_of_fit(profile: Profile, context: sb.Context) -> float | None:
     if not isinstance(fitter, Newton):
         return None
     toys = model.sample(expected, _TOYS, np.random.default_rng([context.seed, 3]))
-    return float((1 + np.sum(deviance(toys, fitter.minimise(toys, profile.best)[1]) >= seen - 1e-6)) / (1 + _TOYS))
+    return float(
+        (1 + np.sum(deviance(toys, fitter.minimise(toys, profile.best)[1]) >= seen - 1e-6)) / (1 + _TOYS)
+    )
 
 
 def _prediction(fitter: Minuit, parameters: Array, covariance: Array) -> dict[str, sb.Prediction]:
     """Yields, with the covariance propagated linearly to their sum."""
     errors = np.sqrt(covariance.diagonal())
     steps = np.diag(errors / 100)
-    slopes = (fitter.rates(parameters + steps) - fitter.rates(parameters - steps)) / np.where(errors, errors / 50, 1)[:, None]
+    slopes = (fitter.rates(parameters + steps) - fitter.rates(parameters - steps)) / np.where(
+        errors, errors / 50, 1
+    )[:, None]
     error = np.sqrt(np.maximum(np.sum(slopes * (covariance @ slopes), axis=0), 0))
     yields = fitter.yields(parameters[None])[0]
     yields[np.abs(yields) < 1e-40] = 0
     slices = fitter.model.pyhf.config.channel_slices
     return {
         channel["name"]: sb.Prediction(
-            {sample["name"]: yields[s, slices[channel["name"]]] for s, sample in enumerate(channel["samples"])},
+            {
+                sample["name"]: yields[s, slices[channel["name"]]]
+                for s, sample in enumerate(channel["samples"])
+            },
             error[slices[channel["name"]]],
         )
         for channel in fitter.model.channels

@@ -58,7 +58,12 @@ def _step(gradient: Array, hessian: Array, information: Array, down: Array, up: 
     """
     scale = np.sqrt(np.maximum(information, np.abs(np.einsum("tpp->tp", hessian))) + 1e-100)
     near = 1e-9 / scale
-    free = (up > down) & ~((down > -near) & (gradient >= 0)) & ~((up < near) & (gradient <= 0)) & (information > 0)
+    free = (
+        (up > down)
+        & ~((down > -near) & (gradient >= 0))
+        & ~((up < near) & (gradient <= 0))
+        & (information > 0)
+    )
     step, settled = np.zeros_like(gradient), np.ones(len(gradient), dtype=bool)
     rows: Array | slice = slice(None)
     slope = gradient

@@ -46,7 +46,13 @@ class Profile:
         return float(values[0]), places[0]
 
     def _keep(self, values: Array, places: Array) -> None:
-        self._fits.update(zip(places[:, self.fitter.model.poi].tolist(), zip(values.tolist(), places, strict=True), strict=True))
+        self._fits.update(
+            zip(
+                places[:, self.fitter.model.poi].tolist(),
+                zip(values.tolist(), places, strict=True),
+                strict=True,
+            )
+        )
 
     def parameters(self, strength: float) -> Array:
         """The best parameters at one signal strength."""
@@ -65,7 +71,9 @@ class Profile:
             self._keep(values, places)
             if values.min() < self.minimum - 1e-6:  # the free fit had found a local minimum
                 self.minimum, self.best = self._free(places[values.argmin()])
-        return np.maximum(2 * (np.array([self._fits[strength][0] for strength in strengths.tolist()]) - self.minimum), 0)
+        return np.maximum(
+            2 * (np.array([self._fits[strength][0] for strength in strengths.tolist()]) - self.minimum), 0
+        )
 
     def q_tilde(self, strengths: Array) -> Array:
         """The test statistic of upper limits, to which an excess is no objection."""

@@ -98,7 +98,9 @@ class Column:
         counts = []
         for level in self.counts:
             counts.append(level[rows])
-            rows = np.repeat(rows, level) if rows.dtype == bool else ranges(starts_of(level)[rows], counts[-1])
+            rows = (
+                np.repeat(rows, level) if rows.dtype == bool else ranges(starts_of(level)[rows], counts[-1])
+            )
         return Column(self.values[rows], tuple(counts), None if self.mask is None else self.mask[rows])
 
     def inner(self, levels: int = 1) -> Column:

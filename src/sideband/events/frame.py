@@ -109,12 +109,16 @@ class Frame:
         def mark(column: Column) -> Column:
             if column.kind not in "fiu":
                 return column
-            found = [column.values == marker for marker in markers] + [column.mask] * (column.mask is not None)
+            found = [column.values == marker for marker in markers] + [column.mask] * (
+                column.mask is not None
+            )
             return Column.of(column.values, column.counts, np.logical_or.reduce(found))  # type: ignore[arg-type]
 
         if not markers:
             return self
-        return Frame(self.names, lambda key: mapped(self._value(key), mark), self.length, self.definitions, self._given)
+        return Frame(
+            self.names, lambda key: mapped(self._value(key), mark), self.length, self.definitions, self._given
+        )
 
     def key(self, name: str) -> str:
         """The definition or stored column that a name means."""
@@ -129,7 +133,9 @@ class Frame:
 
     def _value(self, key: str) -> Value:
         if key not in self._values:
-            self._values[key] = self._define(key) if key in self.definitions and key not in self._given else self._read(key)
+            self._values[key] = (
+                self._define(key) if key in self.definitions and key not in self._given else self._read(key)
+            )
         return self._values[key]
 
     def _define(self, name: str) -> Value:
@@ -144,7 +150,11 @@ class Frame:
 
     def _collection(self, name: str) -> Objects | None:
         prefix = f"{canonical(name)}_"
-        fields = [key.removeprefix(prefix) for key in (*self.names.aliases, *self.definitions) if key.startswith(prefix)]
+        fields = [
+            key.removeprefix(prefix)
+            for key in (*self.names.aliases, *self.definitions)
+            if key.startswith(prefix)
+        ]
 
         def field(field: str) -> Column:
             column = plain(self._value(self.key(prefix + field)))
@@ -180,9 +190,15 @@ class Frame:
         if kind in ("call", "method"):
             return functions.call(value, operands)
         if kind == "chain":
-            tests = (operators.apply(symbol, *pair) for symbol, pair in zip(value, pairwise(operands), strict=True))
+            tests = (
+                operators.apply(symbol, *pair) for symbol, pair in zip(value, pairwise(operands), strict=True)
+            )
             return reduce(lambda a, b: operators.apply("&&", a, b), tests)
-        return reduce(lambda a, step: operators.apply(step[0], a, step[1]), zip(value, operands[1:], strict=True), operands[0])
+        return reduce(
+            lambda a, step: operators.apply(step[0], a, step[1]),
+            zip(value, operands[1:], strict=True),
+            operands[0],
+        )
 
     def _attribute(self, node: Node) -> Value:
         root, path = node.children[0], [node.value]

@@ -29,7 +29,9 @@ def _total(operation: np.ufunc, neutral: int, column: Column) -> Column:
 
 
 def _sum(value: Value) -> Value:
-    return combine(partial(_total, np.add, 0), value) if isinstance(value, Objects) else _total(np.add, 0, value)
+    return (
+        combine(partial(_total, np.add, 0), value) if isinstance(value, Objects) else _total(np.add, 0, value)
+    )
 
 
 def _length(value: Value) -> Column:
@@ -89,7 +91,9 @@ def _position(of: np.ufunc, value: Value) -> Column:
 def _is_missing(value: Value) -> Column:
     column = value.typical() if isinstance(value, Objects) else value
     missing = column.missing
-    return Column(np.zeros(column.values.shape, dtype=bool) if missing is None else np.asarray(missing), column.counts)
+    return Column(
+        np.zeros(column.values.shape, dtype=bool) if missing is None else np.asarray(missing), column.counts
+    )
 
 
 def _where(condition: Value, chosen: Value, otherwise: Value) -> Column:

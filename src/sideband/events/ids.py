@@ -18,7 +18,9 @@ _USUAL = (("run", "runnumber"), ("luminosityblock", "lumiblock"), ("event", "eve
 
 def default_rule(source: Source) -> Rule:
     """The event number, after the run and the luminosity block where the source has them."""
-    columns = {canonical(name).lower().removeprefix("eventinfoauxdyn_"): name for name in source.names.columns}
+    columns = {
+        canonical(name).lower().removeprefix("eventinfoauxdyn_"): name for name in source.names.columns
+    }
     run, block, event = (next((columns[n] for n in names if n in columns), None) for names in _USUAL)
     return tuple(written(name) for name in (run, block, event) if name and event)
 

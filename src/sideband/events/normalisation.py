@@ -25,7 +25,10 @@ class StoredSum(Options):
 
     @model_validator(mode="after")
     def _one_place(self) -> "StoredSum":
-        if {key for key, value in self if value is not None} not in ({"tree", "branch"}, {"histogram", "bin"}):
+        if {key for key, value in self if value is not None} not in (
+            {"tree", "branch"},
+            {"histogram", "bin"},
+        ):
             raise InputError("give either 'tree' and 'branch', or 'histogram' and 'bin'")
         return self
 
@@ -53,7 +56,9 @@ def sum_of_weights(sample: Sample, generator_weight: str, stored: StoredSum | No
             recorded = sum(float(part.weights.sum()) for part in own.parts())
         total += recorded
     if not (np.isfinite(total) and total > 0):
-        raise InputError(f"the generator weights sum to {total:g}, so no cross-section can be shared among them")
+        raise InputError(
+            f"the generator weights sum to {total:g}, so no cross-section can be shared among them"
+        )
     return total
 
 

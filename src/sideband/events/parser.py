@@ -55,7 +55,10 @@ def parse(text: str) -> Node:
 class _Parser:
     def __init__(self, text: str) -> None:
         found = [(str(m.lastgroup), m[str(m.lastgroup)]) for m in _TOKEN.finditer(text.rstrip())]
-        tokens = [("operator", _WORDS[t.lower()]) if k == "name" and t.lower() in _WORDS else (k, t) for k, t in found]
+        tokens = [
+            ("operator", _WORDS[t.lower()]) if k == "name" and t.lower() in _WORDS else (k, t)
+            for k, t in found
+        ]
         self.tokens = [("end", ""), *reversed(tokens)]
         self.depth = 0
 
@@ -76,7 +79,9 @@ class _Parser:
 
     def unexpected(self, wanted: str = "a value is missing") -> NoReturn:
         if self.kind == "end":
-            raise ExpressionError(f"{wanted} at the end. In a YAML list, quote an expression that has a comma.")
+            raise ExpressionError(
+                f"{wanted} at the end. In a YAML list, quote an expression that has a comma."
+            )
         hint = " Compare with ==, <= or >=." if self.operator == "=" else ""
         raise ExpressionError(f"{self.tokens[-1][1]!r} is not expected there.{hint}")
 
@@ -128,7 +133,11 @@ class _Parser:
             if self.kind not in ("name", "quoted"):
                 self.unexpected("a field's name is missing")
             name = self.tokens.pop()[1]
-            node = Node("method", name, (node, *self.listed(")"))) if self.accept("(") else Node("attribute", name, (node,))
+            node = (
+                Node("method", name, (node, *self.listed(")")))
+                if self.accept("(")
+                else Node("attribute", name, (node,))
+            )
         self.depth = depth
         return node
 

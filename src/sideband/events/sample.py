@@ -49,7 +49,11 @@ class Sample:
 
     def __init__(self, events: Any, *, weight: Any = (), **options: Any) -> None:
         source: Source = events if isinstance(events, Source) else ArraySource(events)
-        if not isinstance(weight, str | int | float | None) and len(weight) and not any(isinstance(factor, str) for factor in weight[:9]):
+        if (
+            not isinstance(weight, str | int | float | None)
+            and len(weight)
+            and not any(isinstance(factor, str) for factor in weight[:9])
+        ):
             if len(weight) != len(source):
                 raise InputError(f"there are {len(weight):,} weights for {len(source):,} events")
             source, weight = Befriended(source, (ArraySource({"_weight": weight}),), ""), "_weight"
@@ -162,7 +166,9 @@ class Sample:
 class Chunk:
     """One part of a sample in memory, optionally with some of its columns replaced."""
 
-    def __init__(self, source: Source, selection: Selection, scale: float, uncut: Frame | None = None) -> None:
+    def __init__(
+        self, source: Source, selection: Selection, scale: float, uncut: Frame | None = None
+    ) -> None:
         self.source, self.selection, self.scale = source, selection, scale
         self.stored = Frame(source.names, source.value, len(source), selection.define)
         self.uncut = uncut or self.stored.marked(selection.missing)

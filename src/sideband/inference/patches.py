@@ -43,7 +43,9 @@ def read_points(path: Path, workspace: Workspace) -> list[Point]:
         if isinstance(document, list):
             return [Point(path.stem, document)]
         try:
-            points = [Point(str(each["metadata"]["name"]), list(each["patch"])) for each in document["patches"]]
+            points = [
+                Point(str(each["metadata"]["name"]), list(each["patch"])) for each in document["patches"]
+            ]
             digest = document["metadata"].get("digests", {}).get("sha256")
         except (KeyError, TypeError, AttributeError):
             raise InputError(f"{path} is neither a JSON patch nor a patchset") from None
@@ -57,7 +59,9 @@ def read_points(path: Path, workspace: Workspace) -> list[Point]:
     return points
 
 
-def limits(workspace: Workspace, points: Sequence[Point], backend: Backend, cl: float, context: Context) -> Iterator[Point]:
+def limits(
+    workspace: Workspace, points: Sequence[Point], backend: Backend, cl: float, context: Context
+) -> Iterator[Point]:
     """Each point with its limit. A point that fails loses none of the others."""
     return context.map(partial(_limit, json.dumps(workspace), backend, cl), points, "Limits")
 
@@ -67,7 +71,13 @@ def _limit(workspace: str, backend: Backend, cl: float, point: Point, context: C
         return point
     try:
         patched = jsonpatch.apply_patch(json.loads(workspace), point.patch, in_place=True)
-    except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, LookupError, TypeError, AttributeError) as error:
+    except (
+        jsonpatch.JsonPatchException,
+        jsonpointer.JsonPointerException,
+        LookupError,
+        TypeError,
+        AttributeError,
+    ) as error:
         reason = str(error).partition(" in {")[0][:160]
         return Point(point.name, error=f"the patch does not apply to this workspace: {reason}")
     try:

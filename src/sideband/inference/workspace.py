@@ -126,7 +126,9 @@ def _check_bins(workspace: Workspace) -> None:
                 raise InputError("an observed count is negative")
             for sample in channel["samples"]:
                 if len(sample["data"]) != len(data):
-                    raise InputError(f"{sample['name']!r} has {len(sample['data'])} bins, but the data have {len(data)}")
+                    raise InputError(
+                        f"{sample['name']!r} has {len(sample['data'])} bins, but the data have {len(data)}"
+                    )
 
 
 def _require_distinct(items: list[dict[str, Any]], what: str) -> None:

@@ -24,13 +24,20 @@ def write(path: PathLike, tree: Any) -> None:
         if isinstance(value, np.generic):
             return value.item()
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
-            raise PluginError(f"a model's state must be JSON data and arrays of numbers, not {type(value).__name__}")
+            raise PluginError(
+                f"a model's state must be JSON data and arrays of numbers, not {type(value).__name__}"
+            )
         name, buffer = f"arrays/{len(entries)}.npy", io.BytesIO()
         np.save(buffer, value, allow_pickle=False)
         entries[name] = buffer.getvalue()
         return {"$array": name}
 
-    document = {"format": "sideband-model", "version": FORMAT_VERSION, "written_by": __version__, "model": tree}
+    document = {
+        "format": "sideband-model",
+        "version": FORMAT_VERSION,
+        "written_by": __version__,
+        "model": tree,
+    }
     entries["model.json"] = json.dumps(document, default=encode, indent=1).encode()
     with atomic_file(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, content in entries.items():
@@ -59,5 +66,14 @@ def read(path: PathLike) -> Any:
         raise
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError, MemoryError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+        MemoryError,
+    ) as error:
         raise InputError(f"{path} is cut short, damaged or not a sideband model file ({error})") from error

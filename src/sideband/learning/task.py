@@ -27,7 +27,9 @@ class Labelled:
     def concatenate(cls, parts: Sequence[Labelled]) -> Labelled:
         if len(parts) == 1:
             return parts[0]
-        columns = (np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "weights", "ids"))
+        columns = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "weights", "ids")
+        )
         return cls(Inputs.concatenate([part.inputs for part in parts]), *columns)
 
     def __len__(self) -> int:

@@ -35,8 +35,12 @@ class Training:
     def collect(cls, classifier: Classifier, signal: Any, background: Any, context: Context) -> Training:
         if not classifier.expressions():
             raise InputError(f"the classifier {classifier.name!r} has no 'features' to train on")
-        labelled = [(sample, label) for label, of in ((1, signal), (0, background)) for sample in as_samples(of)]
-        events = Labelled.concatenate([_collect(classifier, sample, label, context) for sample, label in labelled])
+        labelled = [
+            (sample, label) for label, of in ((1, signal), (0, background)) for sample in as_samples(of)
+        ]
+        events = Labelled.concatenate(
+            [_collect(classifier, sample, label, context) for sample, label in labelled]
+        )
         events.require_both_classes()
         for text, values in zip(classifier.expressions(), events.inputs.columns(), strict=True):
             if np.isnan(values).all():
@@ -51,7 +55,9 @@ class Training:
         for number in range(folds):
             rows = (fold != number) | (folds == 1)
             replace(events, weights=events.weights * rows).require_both_classes(f" outside fold {number}")
-            tasks.append(Task(events, rows, context.seed * MAX_FOLDS + number, classifier.validation_fraction))
+            tasks.append(
+                Task(events, rows, context.seed * MAX_FOLDS + number, classifier.validation_fraction)
+            )
         train = partial(train_or_recall, classifier, context=context)
         if not classifier.signed_weights:
             tasks = without_negative_weights(tasks, train, context)
@@ -88,7 +94,9 @@ def _read(classifier: Classifier, label: int, part: Sample, context: Context) ->
         inputs = Inputs.evaluate(chunk.frame, classifier.features, classifier.collections())
         for text, values in zip(classifier.expressions(), inputs.columns(), strict=True):
             if count := np.count_nonzero(np.isinf(values)):
-                raise InputError(f"the feature {text!r} is infinite {count:,} times. Bound it, as with clip(x, a, b).")
+                raise InputError(
+                    f"the feature {text!r} is infinite {count:,} times. Bound it, as with clip(x, a, b)."
+                )
         events = Labelled(inputs, np.full(len(inputs), label, dtype=np.int8), chunk.weights(), chunk.ids())
         return events.where(events.weights != 0)
 
