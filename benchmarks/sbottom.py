@@ -11,9 +11,9 @@ from unittest import mock
 import jsonpatch
 import numpy as np
 import pyhf
-from common import data, timed
 
 import sideband as sb
+from common import data, timed
 from sideband_pyhf.fitters import Minuit, Newton
 from sideband_pyhf.model import Model
 from sideband_pyhf.profile import Profile

@@ -34,7 +34,7 @@ def diagnose(profile: Profile, ranked: int, context: sb.Context) -> sb.Fit:
     }
     background = np.where(np.arange(len(errors)) == model.poi, 0, model.start)
     ranking, ranked_at = profile, None
-    if profile.strength - model.low[model.poi] < errors[model.poi] / 2:
+    if errors[model.poi] and profile.strength - model.low[model.poi] < errors[model.poi] / 2:
         ranked_at = float(min(model.low[model.poi] + 2 * errors[model.poi], model.high[model.poi]))
         ranking = Profile.asimov(
             fitter, np.where(np.arange(len(errors)) == model.poi, ranked_at, profile.best)
@@ -74,6 +74,8 @@ def _covariance(profile: Profile) -> Array:
 def _scan(profile: Profile, error: float) -> tuple[Array, Array]:
     """Out to three sigma on each side, or to a bound."""
     model = profile.fitter.model
+    if model.fixed[model.poi]:
+        return profile.best[[model.poi]], np.zeros(1)
     ends = []
     for sign, bound in ((-1, model.low[model.poi]), (1, model.high[model.poi])):
         reach = 3 * min(error, 1e3 * profile.fitter.strength_scale(profile.best))
@@ -112,7 +114,7 @@ def _ranking(profile: Profile, covariance: Array, widths: Array, count: int) -> 
     candidates = np.flatnonzero((errors > 0) & (np.arange(len(errors)) != model.poi))
     linear = np.abs(covariance[model.poi, candidates]) / errors[candidates]
     chosen = candidates[np.argsort(-linear, kind="stable")[: count + count // 2]]
-    if not len(chosen):
+    if not len(chosen) or model.fixed[model.poi]:
         return []
     held = np.repeat(np.eye(len(errors), dtype=bool)[chosen], 4, axis=0)
     shifts = np.column_stack([errors, -errors, widths, -widths])[chosen].reshape(-1, 1)

@@ -31,7 +31,7 @@ _libraries = cache(ThreadpoolController)
 def _observed(recipe: Pyhf, workspace: Any, *, testing: bool) -> Iterator[Profile]:
     """The profile of the workspace's data. Tests bound the signal strength at 0 and nowhere else."""
     model = Model(workspace, recipe.measurement)
-    if model.fixed[model.poi]:
+    if testing and model.fixed[model.poi]:
         raise sb.InputError(f"the measurement fixes its parameter of interest, {model.names[model.poi]!r}")
     if testing:
         model.low[model.poi], model.high[model.poi] = 0, np.inf

@@ -23,7 +23,8 @@ class Profile:
         poi = fitter.model.poi
         if best is None:
             start = fitter.model.start.copy()
-            start[poi] = np.clip(0, fitter.model.low[poi], fitter.model.high[poi])
+            if not fitter.model.fixed[poi]:
+                start[poi] = np.clip(0, fitter.model.low[poi], fitter.model.high[poi])
             self._keep(*at_strengths(fitter, data, start, start[poi]))
             best = self._free(self._fits[start[poi]][1])
         self.minimum, self.best = best

@@ -69,7 +69,7 @@ class Toys(Asymptotic):
         """ln CLs, observed and expected, in a row for the toys themselves and one for each bootstrap of them."""
         self._background = self._background or self._ensemble(self.observed.parameters(0.0), 0)
         truth = self.observed.parameters(strength)
-        signal = self._ensemble(truth, int(np.float64(strength).view(np.uint64)))
+        signal = self._ensemble(truth, 10 + len(self._tested))  # the same toys, however the signal is scaled
         q, logs = _pooled(self._background, signal, strength, truth)
         order = np.argsort(-q)
         copies = np.random.default_rng(0).poisson(1, (1 + _RESAMPLES, len(q)))

@@ -17,6 +17,7 @@ _PUBLIC = {
     "core.registry": ["register"],
     "core.result": ["Result"],
     "core.sections": ["Curves", "Histograms", "Line", "Matrix", "Panels", "Ranking", "Section", "Table"],
+    "events.derived": ["from_data"],
     "events.reading": ["read"],
     "events.sample": ["Sample"],
     "learning.classifier": ["Classifier", "ParticleClassifier", "Predictor"],
@@ -24,19 +25,77 @@ _PUBLIC = {
     "learning.model": ["Model", "load"],
     "learning.task": ["Labelled", "Task"],
     "learning.training": ["KFold"],
-    "learning.validation": ["classify"],
+    "learning.classifying": ["Classification", "classify"],
     "inference.backend": ["Backend"],
     "inference.results": ["Fit", "Impact", "Limit", "Prediction", "Significance"],
-    "inference.templates": ["templates"],
+    "inference.hists": ["templates"],
     "inference.workspace": ["load_workspace"],
     "jobs.running": ["run"],
-    "jobs.search": ["search"],
+    "searching.result": ["SearchResult"],
+    "searching.scan": ["SignalScan"],
+    "searching.search": ["search"],
     "report.saving": ["save"],
 }
 _MODULE = {name: module for module, names in _PUBLIC.items() for name in names}
 
 if TYPE_CHECKING:
-    pass
+    from sideband.core.context import Context as Context
+    from sideband.core.errors import (
+        ExpressionError as ExpressionError,
+        FitError as FitError,
+        InputError as InputError,
+        PluginError as PluginError,
+        SidebandError as SidebandError,
+    )
+    from sideband.core.hooks import hookimpl as hookimpl
+    from sideband.core.kinds import Detector as Detector, Reweighter as Reweighter, Unfolder as Unfolder
+    from sideband.core.methods import (
+        backend as backend,
+        classifier as classifier,
+        detector as detector,
+        reweighter as reweighter,
+        unfolder as unfolder,
+    )
+    from sideband.core.registry import register as register
+    from sideband.core.result import Result as Result
+    from sideband.core.sections import (
+        Curves as Curves,
+        Histograms as Histograms,
+        Line as Line,
+        Matrix as Matrix,
+        Panels as Panels,
+        Ranking as Ranking,
+        Section as Section,
+        Table as Table,
+    )
+    from sideband.events.derived import from_data as from_data
+    from sideband.events.reading import read as read
+    from sideband.events.sample import Sample as Sample
+    from sideband.inference.backend import Backend as Backend
+    from sideband.inference.hists import templates as templates
+    from sideband.inference.results import (
+        Fit as Fit,
+        Impact as Impact,
+        Limit as Limit,
+        Prediction as Prediction,
+        Significance as Significance,
+    )
+    from sideband.inference.workspace import load_workspace as load_workspace
+    from sideband.jobs.running import run as run
+    from sideband.learning.classifier import (
+        Classifier as Classifier,
+        ParticleClassifier as ParticleClassifier,
+        Predictor as Predictor,
+    )
+    from sideband.learning.classifying import Classification as Classification, classify as classify
+    from sideband.learning.inputs import Inputs as Inputs
+    from sideband.learning.model import Model as Model, load as load
+    from sideband.learning.task import Labelled as Labelled, Task as Task
+    from sideband.learning.training import KFold as KFold
+    from sideband.report.saving import save as save
+    from sideband.searching.result import SearchResult as SearchResult
+    from sideband.searching.scan import SignalScan as SignalScan
+    from sideband.searching.search import search as search
 else:
     __all__ = sorted(_MODULE)
 

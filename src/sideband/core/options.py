@@ -14,6 +14,11 @@ Several: TypeAlias = Annotated[
 ]
 """A list, of which a single item may stand alone."""
 
+Expression: TypeAlias = Annotated[
+    str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)
+]
+"""Text, which YAML may have read as true or false."""
+
 
 class Options(BaseModel):
     """The base of recipes and of the job file's sections. A field's docstring is its help text."""

@@ -32,6 +32,13 @@ def _scratch(folder: Path, target: Path) -> Iterator[Path]:
         raise InputError(f"cannot write {target}: {error.strerror or error}") from error
 
 
+def require_writable(folder: Path) -> None:
+    """Raise now, before any work is done, if results could not be written to this folder."""
+    nearest = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"cannot write to {folder}: {nearest} is not a folder that may be written to")
+
+
 @contextmanager
 def atomic_file(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path to write to. It replaces ``path`` once the block has succeeded."""

@@ -24,14 +24,15 @@ class Result(ABC):
         """Further outputs: each file's name, and a function that writes it to a given path."""
         return {}
 
-    def _tables(self) -> list[Table]:
+    def tables(self) -> list[Table]:
+        """The result in brief."""
         return [item for item in self.sections()[0].items if isinstance(item, Table)]
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(as_text, self._tables()))
+        return "\n\n".join(map(as_text, self.tables()))
 
     def _repr_html_(self) -> str:
-        return "".join(map(as_html, self._tables()))
+        return "".join(map(as_html, self.tables()))
 
 
 def as_text(table: Table) -> str:

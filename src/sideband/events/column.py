@@ -91,6 +91,13 @@ class Column:
         truth = self.values if self.kind == "b" else np.abs(self.floats()) > 0
         return truth if self.mask is None else truth & ~self.mask
 
+    def same(self, other: Column) -> bool:
+        """Whether both have the same lists, values and missing values."""
+        pairs = zip(
+            (self.values, self.mask, *self.counts), (other.values, other.mask, *other.counts), strict=False
+        )
+        return all(np.array_equal(a, b, equal_nan=a is self.values and self.kind == "f") for a, b in pairs)  # type: ignore[arg-type]
+
     def take(self, rows: Array) -> Column:
         """The events picked by a boolean mask or by positions."""
         if self.values.ndim == 0:

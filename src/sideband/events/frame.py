@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from itertools import pairwise
 
+import awkward as ak
 import numpy as np
 
 from sideband.core.arrays import Array
 from sideband.core.errors import ExpressionError, suggest, within
 from sideband.events import functions, indexing, operators
 from sideband.events.column import Column
+from sideband.events.corrections import Correction
 from sideband.events.names import Names, canonical, written
 from sideband.events.objects import Objects, Value, mapped, plain
 from sideband.events.parser import Node, parse
@@ -23,7 +25,8 @@ class Frame:
     """Columns and definitions for ``length`` events. Every value is computed once.
 
     ``read`` gives a stored column, and also any definition named in ``given``, whose value is then
-    supplied and not computed.
+    supplied and not computed. ``used`` collects the canonical names of all that is asked for, here and in the
+    frames made from this one.
     """
 
     def __init__(
@@ -31,19 +34,17 @@ class Frame:
         names: Names,
         read: Callable[[str], Value],
         length: int,
-        definitions: Mapping[str, str],
+        definitions: Mapping[str, str | Correction],
         given: frozenset[str] = frozenset(),
+        used: set[str] | None = None,
     ) -> None:
         self.names, self.length, self.definitions = names, length, definitions
+        self.used = set() if used is None else used
         self._read, self._given = read, given
         self._values: dict[str, Value] = {}
         self._evaluated: dict[str, Value] = {}
         self._defining: list[str] = []
-
-    @property
-    def used(self) -> set[str]:
-        """The columns and definitions that everything evaluated so far depends on."""
-        return set(self._values)
+        self._shifted_from: tuple[Frame, Mapping[str, str]] | None = None
 
     def evaluate(self, text: str) -> Value:
         """The value of an expression."""
@@ -73,26 +74,41 @@ class Frame:
             raise ExpressionError(f"{text!r} is text, where a number is needed")
         return column
 
+    def awkward(self, text: str) -> ak.Array:
+        """The numbers or the objects of an expression."""
+        value = self.evaluate(text)
+        if not isinstance(value, Objects):
+            return self.column(text).to_awkward()
+        fields = {field: value.column(field).to_awkward() for field in value.fields}
+        return ak.zip(fields, depth_limit=1 + len(value.typical().counts))
+
     def subset(self, rows: Array) -> Frame:
         """The events that a boolean mask keeps."""
         if rows.all():
             return self
+        if self._shifted_from:  # so that a shifted weight is not looked up for events that fail the cuts
+            nominal, columns = self._shifted_from
+            return nominal.subset(rows).varied(columns)
 
         def read(key: str) -> Value:
             return mapped(self._value(key), lambda column: column.take(rows))
 
-        return Frame(self.names, read, int(rows.sum()), self.definitions, self._given)
+        return Frame(self.names, read, int(rows.sum()), self.definitions, self._given, self.used)
 
     def varied(self, columns: Mapping[str, str]) -> Frame:
-        """These events with some columns replaced, all at once. Definitions are computed anew."""
+        """These events with some columns replaced, all at once. Definitions are computed anew, as is ``used``."""
         replaced = {self.key(name): text for name, text in columns.items()}
 
         def read(key: str) -> Value:
             return self.evaluate(replaced[key]) if key in replaced else self._value(key)
 
-        return Frame(self.names, read, self.length, self.definitions, self._given | set(replaced))
+        frame = Frame(self.names, read, self.length, self.definitions, self._given | set(replaced))
+        frame._shifted_from = (self, columns) if columns else None
+        return frame
 
-    def extended(self, definitions: Mapping[str, str], values: Mapping[str, Callable[[], Value]]) -> Frame:
+    def extended(
+        self, definitions: Mapping[str, str | Correction], values: Mapping[str, Callable[[], Value]]
+    ) -> Frame:
         """These events with more definitions, which yield to the frame's own, and with supplied columns."""
 
         def read(key: str) -> Value:
@@ -101,7 +117,7 @@ class Frame:
         merged = {**definitions, **self.definitions, **dict.fromkeys(values, "")}
         if not values and len(merged) == len(self.definitions):
             return self
-        return Frame(self.names, read, self.length, merged, self._given | set(values))
+        return Frame(self.names, read, self.length, merged, self._given | set(values), self.used)
 
     def marked(self, markers: tuple[float, ...]) -> Frame:
         """These events with each stored value that equals a marker, such as -999, counted as missing."""
@@ -109,16 +125,21 @@ class Frame:
         def mark(column: Column) -> Column:
             if column.kind not in "fiu":
                 return column
-            found = [column.values == marker for marker in markers] + [column.mask] * (
-                column.mask is not None
+            found = reduce(np.logical_or, (column.values == marker for marker in markers))
+            return Column.of(
+                column.values, column.counts, found if column.mask is None else found | column.mask
             )
-            return Column.of(column.values, column.counts, np.logical_or.reduce(found))  # type: ignore[arg-type]
+
+        def read(key: str) -> Value:
+            return mapped(self._value(key), mark)
 
         if not markers:
             return self
-        return Frame(
-            self.names, lambda key: mapped(self._value(key), mark), self.length, self.definitions, self._given
-        )
+        return Frame(self.names, read, self.length, self.definitions, self._given, self.used)
+
+    def has(self, name: str) -> bool:
+        """Whether a name is a definition or a stored column."""
+        return self._find(name) is not None
 
     def key(self, name: str) -> str:
         """The definition or stored column that a name means."""
@@ -133,18 +154,20 @@ class Frame:
 
     def _value(self, key: str) -> Value:
         if key not in self._values:
-            self._values[key] = (
-                self._define(key) if key in self.definitions and key not in self._given else self._read(key)
-            )
+            self.used.add(canonical(key))
+            computed = key in self.definitions and key not in self._given
+            self._values[key] = self._define(key) if computed else self._read(key)
         return self._values[key]
 
     def _define(self, name: str) -> Value:
+        if not isinstance(text := self.definitions[name], str):
+            raise ExpressionError(f"the correction {name!r} needs its arguments, as in {name}(...)")
         if name in self._defining:
             cycle = " -> ".join([*self._defining[self._defining.index(name) :], name])
             raise ExpressionError(f"the definition {name!r} refers to itself ({cycle}). Give it a new name.")
         self._defining.append(name)
         try:
-            return self.evaluate(self.definitions[name])
+            return self.evaluate(text)
         finally:
             self._defining.pop()
 
@@ -187,6 +210,9 @@ class Frame:
         if kind == "attribute" or (kind == "method" and len(children) == 1 and not functions.lookup(value)):
             return self._attribute(node)
         operands = [self._visit(child) for child in children]
+        if kind == "call" and isinstance(correction := self.definitions.get(value), Correction):
+            self.used.add(canonical(value))
+            return correction(*map(plain, operands))
         if kind in ("call", "method"):
             return functions.call(value, operands)
         if kind == "chain":

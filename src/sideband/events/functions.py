@@ -203,8 +203,8 @@ _SYNONYMS = {
     **dict.fromkeys(["length$", "num", "size"], "len"),
     **dict.fromkeys(["alt$", "fill_none"], "fill_missing"),
     **dict.fromkeys(["isnan", "is_none"], "is_missing"),
-    **{"sum$": "sum", "fabs": "abs", "power": "pow", "minimum": "min", "maximum": "max"},
-    **{"deltaphi": "delta_phi", "deltar": "delta_r"},
+    "sum$": "sum", "fabs": "abs", "power": "pow", "minimum": "min", "maximum": "max",
+    "deltaphi": "delta_phi", "deltar": "delta_r",
 }
 
 

@@ -16,13 +16,18 @@ Rule: TypeAlias = tuple[str, ...]
 _USUAL = (("run", "runnumber"), ("luminosityblock", "lumiblock"), ("event", "eventnumber"))
 
 
-def default_rule(source: Source) -> Rule:
-    """The event number, after the run and the luminosity block where the source has them."""
+def usual_columns(source: Source) -> list[str]:
+    """The source's run, luminosity block and event number, with "" for those that it lacks."""
     columns = {
         canonical(name).lower().removeprefix("eventinfoauxdyn_"): name for name in source.names.columns
     }
-    run, block, event = (next((columns[n] for n in names if n in columns), None) for names in _USUAL)
-    return tuple(written(name) for name in (run, block, event) if name and event)
+    return [next((written(columns[name]) for name in names if name in columns), "") for names in _USUAL]
+
+
+def default_rule(source: Source) -> Rule:
+    """The event number, after the run and the luminosity block where the source has them."""
+    run, block, event = usual_columns(source)
+    return tuple(name for name in (run, block, event) if name and event)
 
 
 def from_columns(frame: Frame, rule: Rule) -> Array:

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 _PLAIN = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
 
 
+@lru_cache(maxsize=2**16)
 def canonical(name: str) -> str:
     """One spelling for ``Jet_pt``, ``Jet.pt``, ``Jet/pt`` and ``Jet:pt``, without an array's dimensions."""
     return re.sub(r"[./:]+", "_", re.sub(r"(\[\d+\])+$", "", name))

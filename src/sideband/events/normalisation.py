@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from sideband.core.errors import InputError, require, within
 from sideband.core.options import Options
 from sideband.events.parser import parse
-from sideband.events.rootfile import TreeSource, open_file, reading, tree_names
+from sideband.events.rootfile import TreeSource, open_file, reading, tree_names, trees_of
 from sideband.events.sample import Sample
 
 PICOBARN = 1000.0  # in femtobarns
@@ -46,12 +46,14 @@ class StoredSum(Options):
 
 def sum_of_weights(sample: Sample, generator_weight: str, stored: StoredSum | None) -> float:
     """The signed sum over all generated events: from each file's own record, or else from its uncut events."""
-    trees = [source for source in sample.sources if isinstance(source, TreeSource)]
+    trees = trees_of(sample.sources)
     total = 0.0
     for path in dict.fromkeys(tree.path for tree in trees):
         recorded = stored.of(path) if stored else _from_runs(path, generator_weight)
         if recorded is None:
-            uncut = sample.selection.model_copy(update={"cut": (), "weight": (generator_weight,)})
+            uncut = sample.selection.model_copy(
+                update={"cut": (), "weight": (generator_weight,), "lumi_mask": None}
+            )
             own = sample.replace(sources=tuple(tree for tree in trees if tree.path == path), selection=uncut)
             recorded = sum(float(part.weights.sum()) for part in own.parts())
         total += recorded

@@ -13,12 +13,19 @@ from sideband.core.output import PathLike
 from sideband.events.normalisation import PICOBARN, StoredSum, sum_of_weights
 from sideband.events.paths import expand
 from sideband.events.rootfile import TreeSource
-from sideband.events.sample import Sample, Selection
+from sideband.events.sample import Sample
+from sideband.events.selection import Selection
 
 
 class Reading(Selection):
     """The options of ``read``, which are also the keys of a job file's samples."""
 
+    name: str = ""
+    """What ``prepare`` and the systematics call this sample."""
+    era: str = ""
+    """The period of data taking, for systematics that are not correlated between eras."""
+    mass: float | None = None
+    """Of a signal, for the plot of limits against mass."""
     tree: str | None = None
     """The tree of files that name none. It may be left out where a file has one event tree."""
     friends: Several[str] | dict[str, Several[str]] = ()
@@ -37,7 +44,7 @@ class Reading(Selection):
         sources = _trees(files, self.tree, folder)
         selection = {key: getattr(self, key) for key in Selection.model_fields}
         selection["weight"] = (*filter(None, [self.generator_weight]), *self.weight)
-        sample = own = Sample(sources[0], **selection).replace(sources=sources)
+        sample = own = Sample(sources[0], name=self.name, era=self.era, **selection).replace(sources=sources)
         friends = (
             self.friends.items() if isinstance(self.friends, dict) else (("", (f,)) for f in self.friends)
         )
@@ -47,7 +54,7 @@ class Reading(Selection):
         for outline in sample.outlines():
             with outline.open() as chunk:
                 chunk.weights()
-        return sample.replace(scale=self._scale(own))
+        return sample.replace(scale=self._scale(own), reading=self, folder=folder)
 
     def _scale(self, sample: Sample) -> float:
         if self.cross_section is None:
@@ -80,6 +87,7 @@ def read(files: PathLike | Iterable[PathLike], **options: Any) -> Sample:
 
     ``files`` is a path, a glob or a URL, optionally followed by ``:tree``, or a list of those. The options are
     ``cut``, ``weight``, ``define``, ``ids``, ``missing``, ``tree``, ``friends``, ``generator_weight``,
-    ``cross_section`` (pb), ``luminosity`` (1/fb) and ``sum_of_weights``.
+    ``cross_section`` (pb), ``luminosity`` (1/fb), ``sum_of_weights``, ``corrections``, ``lumi_mask``,
+    ``prepare``, ``name``, ``era`` and ``mass``.
     """
     return Reading(**options).read(files)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -16,7 +16,7 @@ import uproot
 from sideband.core.errors import InputError, SidebandError, require, within
 from sideband.events.names import Names, names_of
 from sideband.events.paths import is_url
-from sideband.events.source import Source
+from sideband.events.source import Befriended, Source
 
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 _BOOKKEEPING = re.compile(
@@ -99,6 +99,8 @@ class TreeSource(Source):
     uuid: str
     start: int
     stop: int
+    twin_of: str = ""
+    """The identity of a tree that has the same events, entry by entry."""
 
     @classmethod
     def open(cls, path: str, tree: str | None = None) -> TreeSource:
@@ -125,7 +127,7 @@ class TreeSource(Source):
 
     @property
     def identity(self) -> str:
-        return f"{self.uuid}:{self.tree.partition(';')[0]}"
+        return self.twin_of or f"{self.uuid}:{self.tree.partition(';')[0]}"
 
     @property
     def names(self) -> Names:
@@ -141,6 +143,13 @@ class TreeSource(Source):
                 require(name, leaves, "branch")
         return leaves[name]
 
+    def type_name(self, name: str) -> str:
+        """The branch's type, as C++ would write it."""
+        try:
+            return str(self.branch(name).typename)
+        except Exception:  # whatever stops uproot from interpreting this one branch
+            return "unreadable"
+
     def read(self, name: str) -> ak.Array:
         branch = self.branch(name)
         with reading(f"the branch {name!r}"):
@@ -148,3 +157,14 @@ class TreeSource(Source):
 
     def part(self, start: int, stop: int) -> Source:
         return replace(self, start=self.start + start, stop=self.start + stop)
+
+
+def trees_of(sources: Iterable[Source], friends: bool = False) -> list[TreeSource]:
+    """The trees among some sources."""
+    found = []
+    for source in sources:
+        if isinstance(source, Befriended):
+            found += trees_of([source.main, *source.friend * friends], friends)
+        elif isinstance(source, TreeSource):
+            found.append(source)
+    return found

@@ -38,10 +38,12 @@ class Limit(Result):
         fields = ("observed", "expected", "cls_observed", "cls_expected", "cl", "errors", "cls_errors")
         return {name: list(v) if isinstance(v := getattr(self, name), tuple) else v for name in fields}
 
-    def table(self) -> Table:
+    def table(self, cross_section: float | None = None) -> Table:
+        limits = (self.observed, *self.expected)
         rows = [
-            ("Limit on μ", self.observed, *self.expected),
+            ("Limit on μ", *limits),
             *([("  ± from toys", *self.errors)] if self.errors else []),
+            *([("Limit on σ (pb)", *(mu and mu * cross_section for mu in limits))] if cross_section else []),
             ("CLs at μ = 1", self.cls_observed, *self.cls_expected),
             *([("  ± from toys", *self.cls_errors)] if self.cls_errors else []),
         ]
@@ -151,7 +153,8 @@ class Fit(Result):
         if free:
             rows = [(name, self.values[name], self.errors[name]) for name in free]
             items.append(Table("Free parameters", ("", "Value", "Error"), rows))
-        items.append(Curves("Likelihood scan", STRENGTH, "−2Δln L", [Line("", *self.scan, "observed")]))
+        if len(self.scan[0]) > 1:
+            items.append(Curves("Likelihood scan", STRENGTH, "−2Δln L", [Line("", *self.scan, "observed")]))
         if self.ranking:
             items.append(self._ranking())
         if self.pulls:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,11 +13,13 @@ from sideband.core.arrays import Array
 from sideband.core.context import Context
 from sideband.core.errors import InputError, PluginError, SidebandError, within
 from sideband.core.output import PathLike
-from sideband.events.sample import Chunk, Sample, as_sample
+from sideband.events.chunk import Chunk
+from sideband.events.sample import Sample, as_sample
 from sideband.learning import archive
 from sideband.learning.classifier import Classifier, Predictor
 from sideband.learning.inputs import Inputs
 from sideband.learning.routing import Routing, fold_of
+from sideband.learning.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,8 +29,7 @@ class Model:
     classifier: Classifier
     members: tuple[Predictor, ...]
     routing: Routing
-    definitions: Mapping[str, str]
-    missing: tuple[float, ...]
+    vocabulary: Vocabulary
 
     def score(self, events: Any, *, unseen: bool = False, context: Context | None = None) -> Array:
         """The log-odds of each event of a Sample, an awkward array or NanoEvents, from members that held it out.
@@ -47,9 +48,8 @@ class Model:
             return self.predict(self.inputs(chunk), self.routing.ids(chunk, unseen), context)
 
     def inputs(self, chunk: Chunk) -> Inputs:
-        """The inputs of a chunk's selected events. A sample's own definitions win over the stored ones."""
-        markers = tuple(set(self.missing) - set(chunk.selection.missing))
-        frame = chunk.frame.marked(markers).extended(self.definitions, {})
+        """The inputs of a chunk's selected events."""
+        frame = self.vocabulary.frame(chunk)
         inputs = Inputs.evaluate(frame, self.classifier.features, self.classifier.collections())
         for matrix in inputs.matrices():  # log(ht) in a row that fails the cut on ht still gets a score
             matrix[np.isinf(matrix)] = np.nan
@@ -58,14 +58,15 @@ class Model:
     def predict(self, inputs: Inputs, ids: Array | None, context: Context) -> Array:
         """Scores from prepared inputs. Without ids, the mean over all members."""
         if ids is None:
-            return self._mean(range(len(self.members)), inputs, context)
+            return self.mean(range(len(self.members)), inputs, context)
         folds, scores = fold_of(ids, self.routing.folds, self.routing.salt), np.empty(len(inputs))
         for fold, members in enumerate(self.routing.members):
             rows = np.flatnonzero(folds == fold)
-            scores[rows] = self._mean(members, inputs.take(rows), context)
+            scores[rows] = self.mean(members, inputs.take(rows), context)
         return scores
 
-    def _mean(self, members: range | tuple[int, ...], inputs: Inputs, context: Context) -> Array:
+    def mean(self, members: range | tuple[int, ...], inputs: Inputs, context: Context) -> Array:
+        """The mean score of some members, whatever they trained on."""
         total = np.zeros(len(inputs))
         for member in members if len(inputs) else ():
             scores = np.asarray(self.members[member].predict(inputs, context))
@@ -85,8 +86,7 @@ class Model:
         tree = {
             "kind": "classifier",
             "recipe": self.classifier.describe(),
-            "definitions": dict(self.definitions),
-            "missing": self.missing,
+            "vocabulary": self.vocabulary.model_dump(),
             "routing": self.routing.model_dump(),
             "members": [member.state() for member in self.members],
         }
@@ -107,8 +107,7 @@ def load(path: PathLike) -> Model:
             routing = Routing(**tree["routing"])
             if not all(fold and set(fold) <= set(range(len(members))) for fold in routing.members):
                 raise ValueError("its folds name members that it lacks")
-            definitions = {str(name): str(text) for name, text in tree["definitions"].items()}
-            return Model(classifier, members, routing, definitions, tuple(map(float, tree["missing"])))
+            return Model(classifier, members, routing, Vocabulary(**tree["vocabulary"]))
         except SidebandError:
             raise
         except Exception as error:

@@ -10,8 +10,9 @@ from pydantic import Field
 from sideband.core.arrays import Array, uniform
 from sideband.core.errors import ExpressionError, InputError
 from sideband.core.options import Options
+from sideband.events.chunk import Chunk
 from sideband.events.ids import Rule
-from sideband.events.sample import Chunk, Sample
+from sideband.events.sample import Sample
 
 
 def fold_of(ids: Array, folds: int, salt: str = "fold") -> Array:
@@ -27,7 +28,7 @@ class Routing(Options):
 
     members: tuple[tuple[int, ...], ...] = Field(((0,),), min_length=1)
     salt: str = "fold"
-    rules: dict[str, Rule] = {}  # noqa: RUF012 (pydantic copies defaults)
+    rules: dict[str, Rule] = {}
     """How ids were formed, by the identity of each file that the model knows."""
 
     @property

@@ -22,15 +22,20 @@ class Labelled:
     labels: Array
     weights: Array
     ids: Array
+    spectator: Array | None = None
+    """A value that travels with each event without being an input, such as a mass."""
 
     @classmethod
     def concatenate(cls, parts: Sequence[Labelled]) -> Labelled:
         if len(parts) == 1:
             return parts[0]
-        columns = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "weights", "ids")
+        labels, weights, ids, spectator = (
+            None
+            if getattr(parts[0], name) is None
+            else np.concatenate([getattr(part, name) for part in parts])
+            for name in ("labels", "weights", "ids", "spectator")
         )
-        return cls(Inputs.concatenate([part.inputs for part in parts]), *columns)
+        return cls(Inputs.concatenate([part.inputs for part in parts]), labels, weights, ids, spectator)  # type: ignore[arg-type]
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -40,16 +45,23 @@ class Labelled:
         if keep.all():
             return self
         rows = np.flatnonzero(keep)
-        return Labelled(self.inputs.take(rows), self.labels[rows], self.weights[rows], self.ids[rows])
+        spectator = None if self.spectator is None else self.spectator[rows]
+        return Labelled(
+            self.inputs.take(rows), self.labels[rows], self.weights[rows], self.ids[rows], spectator
+        )
 
     def at_most(self, count: int, salt: str) -> Labelled:
         """About ``count`` events of each class at most, chosen by id. Weights are left as they are."""
+        return self.where(self.lucky(count, salt))
+
+    def lucky(self, count: int, salt: str) -> Array:
+        """The mask of ``at_most``."""
         lots, keep = uniform(self.ids, salt), np.ones(len(self), dtype=bool)
         for label in (0, 1):
             member = self.labels == label
             if np.count_nonzero(member) > count:
                 keep &= ~member | (lots <= np.partition(lots[member], count - 1)[count - 1])
-        return self.where(keep)
+        return keep
 
     @property
     def totals(self) -> Array:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from sideband.core.context import Context
 from sideband.core.errors import InputError, within
@@ -19,8 +21,10 @@ from sideband.learning.model import Model
 from sideband.learning.negative import without_negative_weights
 from sideband.learning.routing import Routing, fold_of
 from sideband.learning.task import Labelled, Task
+from sideband.learning.vocabulary import Vocabulary
 
 MAX_FOLDS = 100
+Folds = Annotated[int, Field(ge=2, le=MAX_FOLDS)]
 
 
 @dataclass(frozen=True)
@@ -32,20 +36,36 @@ class Training:
     events: Labelled
 
     @classmethod
-    def collect(cls, classifier: Classifier, signal: Any, background: Any, context: Context) -> Training:
-        if not classifier.expressions():
-            raise InputError(f"the classifier {classifier.name!r} has no 'features' to train on")
+    def collect(
+        cls,
+        classifier: Classifier,
+        signal: Any,
+        background: Any,
+        context: Context,
+        spectator: str | None = None,
+    ) -> Training:
         labelled = [
             (sample, label) for label, of in ((1, signal), (0, background)) for sample in as_samples(of)
         ]
-        events = Labelled.concatenate(
-            [_collect(classifier, sample, label, context) for sample, label in labelled]
-        )
+        if not labelled:
+            raise InputError("there are no samples to train on")
+        for sample, _ in labelled:
+            cls.check(classifier, sample, context, spectator)
+        readers = [(partial(_read, classifier, label, spectator), sample) for sample, label in labelled]
+        events = Labelled.concatenate([_collect(*each, classifier.max_events, context) for each in readers])
         events.require_both_classes()
         for text, values in zip(classifier.expressions(), events.inputs.columns(), strict=True):
             if np.isnan(values).all():
                 raise InputError(f"the feature {text!r} is missing in every event")
         return cls(classifier, [sample for sample, _ in labelled], events)
+
+    @staticmethod
+    def check(classifier: Classifier, sample: Sample, context: Context, spectator: str | None = None) -> None:
+        """Try the inputs on every file, so that a mistake in the last one does not wait for all the others."""
+        if not classifier.expressions():
+            raise InputError(f"the classifier {classifier.name!r} has no 'features' to train on")
+        for outline in sample.outlines():
+            _read(classifier, 0, spectator, outline, context)
 
     def fit(self, folds: int, context: Context) -> Model:
         """One member for each fold, trained on the other folds. A single fold trains on everything."""
@@ -62,34 +82,32 @@ class Training:
         if not classifier.signed_weights:
             tasks = without_negative_weights(tasks, train, context)
         routing = Routing(members=[[number] for number in range(folds)])
-        missing = sorted({marker for sample in self.samples for marker in sample.selection.missing})
-        model = Model(classifier, tuple(train(tasks)), routing, self._shared_definitions(), tuple(missing))
+        model = Model(classifier, tuple(train(tasks)), routing, Vocabulary.of(classifier, self.samples))
         return model.knowing(*self.samples) if folds > 1 else model
 
-    def _shared_definitions(self) -> dict[str, str]:
-        """Where the samples define a name differently, the events to be scored must define it themselves."""
-        first, *others = (sample.selection.define for sample in self.samples)
-        return {name: text for name, text in first.items() if all(each.get(name) == text for each in others)}
 
-
-def _collect(classifier: Classifier, sample: Sample, label: int, context: Context) -> Labelled:
+def _collect(
+    read: Callable[[Sample, Context], Labelled], sample: Sample, most: int, context: Context
+) -> Labelled:
     """A sample's inputs, capped in a way that no order or chunk size changes, at the sample's full weight."""
     kept: list[Labelled] = []
     total = 0.0
-    for part in context.map(partial(_read, classifier, label), sample.parts(context.chunk_size), "Reading"):
+    for part in context.map(read, sample.parts(context.chunk_size), "Reading"):
         kept.append(part)
         total += np.abs(part.weights).sum()
-        if sum(map(len, kept)) > 2 * classifier.max_events:
-            kept = [Labelled.concatenate(kept).at_most(classifier.max_events, "cap")]
-    events = Labelled.concatenate(kept).at_most(classifier.max_events, "cap")
+        if sum(map(len, kept)) > 2 * most:
+            kept = [Labelled.concatenate(kept).at_most(most, "cap")]
+    events = Labelled.concatenate(kept).at_most(most, "cap")
     with within("" if sample.sources[0].in_memory else sample.sources[0].label):
         require_varied(events.ids)
-    if len(events) < classifier.max_events:
+    if len(events) < most:
         return events
     return replace(events, weights=events.weights * (total / np.abs(events.weights).sum()))
 
 
-def _read(classifier: Classifier, label: int, part: Sample, context: Context) -> Labelled:
+def _read(
+    classifier: Classifier, label: int, spectator: str | None, part: Sample, context: Context
+) -> Labelled:
     with part.open() as chunk:
         inputs = Inputs.evaluate(chunk.frame, classifier.features, classifier.collections())
         for text, values in zip(classifier.expressions(), inputs.columns(), strict=True):
@@ -97,7 +115,9 @@ def _read(classifier: Classifier, label: int, part: Sample, context: Context) ->
                 raise InputError(
                     f"the feature {text!r} is infinite {count:,} times. Bound it, as with clip(x, a, b)."
                 )
-        events = Labelled(inputs, np.full(len(inputs), label, dtype=np.int8), chunk.weights(), chunk.ids())
+        labels = np.full(len(inputs), label, dtype=np.int8)
+        carried = None if spectator is None else chunk.frame.flat(spectator).floats()
+        events = Labelled(inputs, labels, chunk.weights(), chunk.ids(), carried)
         return events.where(events.weights != 0)
 
 

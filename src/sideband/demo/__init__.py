@@ -1,0 +1,1 @@
+"""The demo: simulated NanoAOD-style files, and job files that analyse them."""

@@ -1,0 +1,1 @@
+"""Job files: reading them, and running what they describe."""

@@ -1,0 +1,65 @@
+"""``sideband.run``: a job file from start to finish."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sideband.core.context import Context
+from sideband.core.errors import within
+from sideband.core.output import PathLike, require_writable
+from sideband.core.result import Result
+from sideband.jobs.jobfile import read_yaml
+from sideband.jobs.samples import Samples
+from sideband.jobs.schema import ClassifyKeys, Job, SearchKeys
+from sideband.learning.classifying import ClassifyOptions, classify
+from sideband.report.saving import save
+from sideband.searching.options import Train
+from sideband.searching.search import Search
+
+
+def run(job: PathLike, out: PathLike | None = None, *, context: Context | None = None) -> Any:
+    """Run a job file and return its result. With ``out``, also write the report and all files to that folder.
+
+    Finished trainings are then kept there too, so a rerun with other systematics or bins does not repeat them.
+    The seed is the job's.
+    """
+    path = Path(job)
+    with within(str(path)):
+        stated = read_yaml(path)
+        keys = Job(**stated)
+        samples = Samples(keys, path.parent)
+        context = replace(context or Context(), seed=keys.seed)
+        if out is not None:
+            require_writable(Path(out))
+            context = replace(context, cache=context.cache or Path(out) / ".trainings")
+        section = keys.search or keys.classify
+        assert section is not None
+        if "folds" not in section.model_fields_set:
+            section = section.model_copy(update={"folds": keys.folds})
+        result = (_search if isinstance(section, SearchKeys) else _classify)(section, samples, context)  # type: ignore[operator]
+    if out is not None:
+        save(
+            result,
+            out,
+            title=path.stem,
+            record={"job": stated, "seed": keys.seed},
+            inputs=[path, *samples.paths()],
+            context=context,
+        )
+    return result
+
+
+def _search(keys: SearchKeys, samples: Samples, context: Context) -> Result:
+    signals, backgrounds, data = samples.processes(keys.signal, keys.backgrounds, keys.data)
+    if len(data) > 1:
+        data = {"data": data}
+    trained = samples.processes(keys.train.signal or (), keys.train.backgrounds or ())
+    train = Train(signal=trained[0] or None, backgrounds=trained[1] or None, cut=keys.train.cut)
+    return Search.plan(signals, backgrounds, data, keys.model_copy(update={"train": train})).run(context)
+
+
+def _classify(keys: ClassifyKeys, samples: Samples, context: Context) -> Result:
+    options = {key: getattr(keys, key) for key in ClassifyOptions.model_fields}
+    return classify(*samples.processes(keys.signal, keys.backgrounds), context=context, **options)

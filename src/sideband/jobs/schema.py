@@ -1,0 +1,93 @@
+"""The keys of a job file."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import NonNegativeInt, PositiveFloat, model_validator
+
+from sideband.core.errors import InputError
+from sideband.core.options import Expression, Options, Several
+from sideband.events.normalisation import StoredSum
+from sideband.learning.classifying import ClassifyOptions
+from sideband.learning.training import Folds
+from sideband.searching.options import SearchOptions, Train
+
+SECTIONS = ("search", "classify")
+
+
+class Layer(Options):
+    """The keys that may stand at the top, in an era and in a sample. ``sideband.read`` explains them."""
+
+    tree: str | None = None
+    ids: Several[str] | None = None
+    define: dict[str, Expression] = {}
+    cut: Several[Expression] = ()
+    weight: Several[str] = ()
+    generator_weight: str | None = None
+    missing: Several[float] | None = None
+    corrections: dict[str, str] = {}
+    lumi_mask: str | None = None
+    prepare: str | None = None
+    luminosity: PositiveFloat | None = None
+    sum_of_weights: PositiveFloat | StoredSum | None = None
+
+
+class SampleKeys(Layer):
+    files: Several[str] = ()
+    friends: Several[str] | dict[str, Several[str]] = ()
+    cross_section: PositiveFloat | None = None
+    mass: float | None = None
+    era: str | None = None
+    process: str | None = None
+    """Samples with the same process are merged, and go by that name."""
+    from_data: Several[str] = ()
+    """The data that a background is taken from, in place of files."""
+    subtract: Several[str] = ()
+    """The simulation that is subtracted from those data."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _files_alone(cls, keys: Any) -> Any:
+        return {"files": keys} if isinstance(keys, str | list) else keys
+
+    @model_validator(mode="after")
+    def _files_or_data(self) -> SampleKeys:
+        if bool(self.files) == bool(self.from_data) or (self.subtract and self.files):
+            raise InputError("give either 'files', or 'from_data' with an optional 'subtract'")
+        allowed = {"from_data", "subtract", "define", "cut", "weight", "process"}
+        if self.from_data and (other := self.model_fields_set - allowed):
+            raise InputError(f"a sample with 'from_data' takes {min(other)!r} from the samples that it names")
+        return self
+
+
+class TrainKeys(Train):
+    signal: Several[str] | None = None
+    backgrounds: Several[str] | None = None
+
+
+class SearchKeys(SearchOptions):
+    signal: Several[str]
+    backgrounds: Several[str]
+    data: Several[str] = ()
+    train: TrainKeys = TrainKeys.model_construct()
+
+
+class ClassifyKeys(ClassifyOptions):
+    signal: Several[str]
+    backgrounds: Several[str]
+
+
+class Job(Layer):
+    samples: dict[str, SampleKeys]
+    eras: dict[str, Layer | None] = {}
+    seed: NonNegativeInt = 0
+    folds: Folds = 5
+    search: SearchKeys | None = None
+    classify: ClassifyKeys | None = None
+
+    @model_validator(mode="after")
+    def _one_section(self) -> Job:
+        if sum(getattr(self, name) is not None for name in SECTIONS) != 1:
+            raise InputError(f"a job needs exactly one of the sections {' and '.join(map(repr, SECTIONS))}")
+        return self

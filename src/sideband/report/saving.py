@@ -1,0 +1,87 @@
+"""``sideband.save``: a result's folder, which is replaced whole or not at all."""
+
+from __future__ import annotations
+
+import json
+import math
+import platform
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from sideband import __version__
+from sideband.core.context import Context
+from sideband.core.output import PathLike, atomic_folder
+from sideband.core.result import Result
+
+_LIBRARIES = (
+    "numpy",
+    "scipy",
+    "uproot",
+    "awkward",
+    "pyhf",
+    "xgboost",
+    "xgboost-cpu",
+    "torch",
+    "correctionlib",
+)
+
+
+def save(
+    result: Result,
+    folder: PathLike,
+    *,
+    title: str = "sideband",
+    record: Mapping[str, Any] | None = None,
+    inputs: Iterable[PathLike] = (),
+    context: Context | None = None,
+) -> Path:
+    """Write ``result.json``, ``report.html``, the plots as PDF and the result's other files. Return the report's path.
+
+    ``record`` is added to ``result.json``, and none of the ``inputs`` is overwritten.
+    """
+    from sideband.report.page import write_page
+
+    folder, inputs = Path(folder), list(inputs)
+    record = {**(record or {}), "versions": _versions()}
+    earlier = _listed(folder)
+    with atomic_folder(folder, inputs, last="result.json") as scratch:
+        for name, write in result.files().items():
+            write(scratch / name)
+        write_page(result.sections(), title, record, scratch, context or Context())
+        files = sorted(path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file())
+        document = _finite({**result.summary(), **record, "files": files})
+        (scratch / "result.json").write_text(json.dumps(document, indent=1) + "\n")
+    for name in earlier - set(
+        files
+    ):  # a plot of an earlier run could pass for one of this run, or unblind it
+        with suppress(OSError):
+            (folder / name).unlink()
+    return folder / "report.html"
+
+
+def _listed(folder: Path) -> set[str]:
+    """The plots that the result which is there now has written."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        plots = {f"plots/{path.name}" for path in (folder / "plots").glob("*.pdf")}
+        return plots & set(json.loads((folder / "result.json").read_bytes())["files"])
+    return set()
+
+
+def _versions() -> dict[str, str]:
+    versions = {"sideband": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, Mapping):
+        return {key: _finite(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,137 @@
+"""The options of ``sideband.search``, which are also the keys of a job file's ``search`` section."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Annotated, Any
+
+from pydantic import Field, PositiveFloat, field_validator, model_validator
+
+from sideband.core.errors import InputError
+from sideband.core.options import Expression, Options, Several
+from sideband.events.normalisation import StoredSum
+from sideband.inference.backend import Backend
+from sideband.inference.sizes import Size
+from sideband.learning.classifier import Classifier
+from sideband.learning.training import Folds
+
+MAX_BINS = 1000
+
+
+class Binned(Options):
+    observable: str | None = None
+    """The expression that is histogrammed. By default, the score."""
+    bins: Annotated[int, Field(ge=1, le=100)] | tuple[float, ...] | None = None
+    """The edges, or the most bins that the automatic binning may make."""
+
+    @field_validator("bins")
+    @classmethod
+    def _rising(cls, bins: Any) -> Any:
+        if isinstance(bins, tuple) and not (
+            1 < len(bins) <= MAX_BINS + 1 and all(a < b for a, b in pairwise(bins))
+        ):
+            raise InputError(f"edges must rise, and make from 1 to {MAX_BINS:,} bins")
+        return bins
+
+
+class Region(Binned):
+    cut: Several[Expression] = ()
+    """Conditions besides the samples' own. They may use ``score``."""
+
+
+class Variation(Options):
+    columns: dict[str, Expression] = {}
+    """Branches or definitions to replace, each with its new expression."""
+    factor: str | None = None
+    """A further factor of the weight."""
+    tree: str | None = None
+    """Another tree of the same files, with the same sum of weights."""
+    files: Any = None
+    """Alternative files or a Sample, with their own sum of weights. For several samples, a mapping by name."""
+    sum_of_weights: PositiveFloat | StoredSum | None = None
+    """Of the alternative files."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Variation:
+        if self.tree is not None and self.files is not None:
+            raise InputError("give 'tree' or 'files'. A tree of other files is written file.root:tree.")
+        if self.sum_of_weights is not None and self.files is None:
+            raise InputError("'sum_of_weights' is for alternative 'files'")
+        return self
+
+
+class Systematic(Options):
+    samples: Several[str] = ()
+    """The samples, processes or eras that it affects, or patterns of them. By default, all simulation."""
+    normalisation: Size | dict[str, Size] | None = None
+    """A share such as 0.05, or factors [down, up], or one of those for each of some samples, processes or eras."""
+    up: Variation | None = None
+    down: Variation | None = None
+    envelope: str | None = None
+    """A list of weight factors in each event. Each bin takes its highest and its lowest yield."""
+    spread: str | None = None
+    """The same for replicas: each bin moves by their standard deviation."""
+    hessian: str | None = None
+    """The same for eigenvectors: each bin moves by the quadrature sum of their effects."""
+    correlated: bool = True
+    """If false, each era has its own nuisance parameter."""
+    smooth: bool | None = None
+    """By default, a variation is smoothed if it moves events between bins."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Systematic:
+        kinds = (self.normalisation, self.up or self.down, self.envelope, self.spread, self.hessian)
+        if sum(kind is not None for kind in kinds) != 1:
+            raise InputError(
+                "give one of 'normalisation', 'up' and 'down', 'envelope', 'spread' or 'hessian'"
+            )
+        return self
+
+    @property
+    def vector(self) -> str | None:
+        return self.envelope or self.spread or self.hessian
+
+    @property
+    def sides(self) -> dict[str, Variation]:
+        return {side: each for side, each in (("up", self.up), ("down", self.down)) if each is not None}
+
+
+class Train(Options):
+    signal: Any = None
+    """In place of the fitted signal."""
+    backgrounds: Any = None
+    """In place of the fitted backgrounds."""
+    cut: Several[Expression] = ()
+    """Conditions on the training events besides the samples' own."""
+
+
+class SearchOptions(Binned):
+    classifier: Classifier | None = None
+    """May be left out if nothing uses its score."""
+    train: Train = Field(default_factory=Train)
+    regions: dict[str, Region | None] = {}
+    """Disjoint selections that are fitted together. By default, one that has every event."""
+    systematics: dict[str, Systematic] = {}
+    floating: Several[str] = ()
+    """Backgrounds whose normalisation the fit leaves free."""
+    blind: str | None = None
+    """A cut on the data that must not be seen. It may use ``score`` and the names of regions."""
+    backend: Backend | None = None
+    """By default ``pyhf``, or ``pyhf-toys`` if the sensitive bins have few events."""
+    cl: float = Field(0.95, ge=0.5, lt=1)
+    folds: Folds = 5
+
+    @field_validator("blind", mode="before")
+    @classmethod
+    def _true_is_a_cut(cls, cut: Any) -> Any:
+        return {True: "true", False: None}[cut] if isinstance(cut, bool) else cut
+
+    def fitted_regions(self) -> dict[str, Region]:
+        """Each region, with the search's ``observable`` and ``bins`` where it gives neither of its own."""
+        regions = {}
+        for name, stated in (self.regions or {"signal_region": None}).items():
+            region = stated or Region()
+            bins = self.bins if region.bins is None and region.observable is None else region.bins
+            observable = region.observable or self.observable or ("0" if bins == 1 else "score")
+            regions[name] = region.model_copy(update={"observable": observable, "bins": bins})
+        return regions

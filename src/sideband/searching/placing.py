@@ -1,0 +1,102 @@
+"""Where each selected event goes: its score, its region, its observable, and whether it is blinded."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from sideband.core.arrays import Array
+from sideband.core.context import Context
+from sideband.core.errors import InputError, within
+from sideband.events.chunk import Chunk
+from sideband.events.column import Column
+from sideband.events.ids import require_varied
+from sideband.learning.inputs import Inputs
+from sideband.learning.model import Model
+from sideband.searching.options import Region
+
+
+@dataclass(frozen=True)
+class Layout:
+    regions: Mapping[str, Region]
+    blind: str | None
+    scored: bool
+    """Whether the search has a classifier. Until that is trained, every score is 0."""
+    model: Model | None = None
+
+
+class Placed:
+    """One chunk in a layout. Nothing is computed before it is asked for, the score least of all."""
+
+    def __init__(self, layout: Layout, chunk: Chunk, context: Context) -> None:
+        self.layout, self.chunk, self._context = layout, chunk, context
+        self.frame = chunk.frame.extended({}, {"score": lambda: Column(self.scores)} if layout.scored else {})
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        assert self.layout.model is not None
+        return self.layout.model.inputs(self.chunk)
+
+    @cached_property
+    def scores(self) -> Array:
+        if (model := self.layout.model) is None:
+            return np.zeros(self.frame.length)
+        return model.predict(self.inputs, self.ids, self._context)
+
+    @cached_property
+    def ids(self) -> Array:
+        ids = self.chunk.ids()
+        if len(ids) >= 1000:
+            require_varied(ids[:5000])
+        return ids
+
+    @cached_property
+    def _inside(self) -> Array:
+        """A row for each region."""
+        inside = np.ones((len(self.layout.regions), self.frame.length), dtype=bool)
+        for row, (name, region) in zip(inside, self.layout.regions.items(), strict=True):
+            with within(f"region {name!r}"):
+                for cut in region.cut:
+                    row &= self.frame.flat(cut).true()
+        return inside
+
+    @cached_property
+    def blinded(self) -> Array:
+        """Which events meet the blinding cut."""
+        if self.layout.blind is None:
+            return np.zeros(self.frame.length, dtype=bool)
+        rows = zip(self.layout.regions, self._inside, strict=True)
+        regions = {name: partial(Column, row) for name, row in rows if not self.frame.has(name)}
+        with within("blind"):
+            return self.frame.extended({}, regions).flat(self.layout.blind).true()
+
+    @cached_property
+    def fitted(self) -> Array:
+        return self._inside.any(axis=0)
+
+    def values(self, among: Array | bool = True) -> list[tuple[Array, Array]]:
+        """For each region, the rows of its events and their observable."""
+        inside, names = self._inside & among, list(self.layout.regions)
+        if (shared := inside.sum(axis=0) > 1).any():
+            first, second = np.flatnonzero(inside[:, shared.argmax()])[:2]
+            raise InputError(
+                f"the regions {names[first]!r} and {names[second]!r} share events, which would count twice. "
+                "Make their cuts exclusive."
+            )
+        found = []
+        for row, (name, region) in zip(inside, self.layout.regions.items(), strict=True):
+            with within(f"region {name!r}"):
+                if region.observable == "score" and not self.frame.has("score"):
+                    raise InputError("it needs an 'observable', or the search needs a 'classifier'")
+                rows = np.flatnonzero(row)
+                values = self.frame.flat(str(region.observable)).floats()[rows]
+                if np.isnan(values).any():
+                    raise InputError(
+                        f"the observable {region.observable!r} is NaN or missing in some events. "
+                        "Cut them, or use fill_missing(x, value)."
+                    )
+            found.append((rows, values))
+        return found

@@ -1,0 +1,155 @@
+"""What a search returns."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sideband.core.result import Result
+from sideband.core.sections import Section, Table
+from sideband.events.sample import Sample
+from sideband.inference.combine import Datacard
+from sideband.inference.results import Fit, Limit, Significance
+from sideband.inference.templates import Templates
+from sideband.inference.workspace import Workspace
+from sideband.learning.model import Model
+from sideband.learning.validation import Validation
+from sideband.searching import pages
+from sideband.searching.assembling import Merged
+from sideband.searching.blinding import Blinded
+from sideband.searching.filling import Filled, LowScores
+from sideband.searching.options import Systematic
+
+PULLED, CONSTRAINED = 1.5, 0.5
+"""A systematic is flagged if the fit moves it further than the first, or shrinks its error below the second."""
+
+
+@dataclass(frozen=True, repr=False)
+class SearchResult(Result):
+    """Observed values are None without data, and while any data are blinded."""
+
+    limit: Limit
+    significance: Significance
+    fit: Fit
+    backend: str
+    workspace: Workspace
+    templates: Templates
+    validation: Validation | None
+    data: str | None
+    blinded: Blinded | None
+    signal_samples: Sequence[Sample]
+    systematics: Mapping[str, Systematic]
+    merged: Mapping[str, Merged]
+    low_scores: tuple[LowScores, Mapping[str, Filled]] | None
+
+    @property
+    def model(self) -> Model | None:
+        return self.validation.model if self.validation else None
+
+    @property
+    def auc(self) -> float | None:
+        return self.validation.roc.auc if self.validation else None
+
+    @property
+    def observed(self) -> bool:
+        return self.data is not None and self.blinded is None
+
+    @cached_property
+    def regions(self) -> dict[str, dict[str, Any]]:
+        """Each region's observable, its edges, and each process's yields by bin. Blinded data are left out."""
+        regions = {}
+        for name, channel in self.templates.channels.items():
+            bins: dict[str, Any] = {
+                process: each.nominal.tolist() for process, each in channel.templates.items()
+            }
+            if self.data is not None:
+                shown = self.blinded.shares[name] > 0 if self.blinded else True
+                bins[self.data] = np.where(shown, self.merged[name].nominal(self.data), None).tolist()  # type: ignore[call-overload]
+            yields = {process: None if None in values else sum(values) for process, values in bins.items()}
+            regions[name] = {
+                "observable": channel.observable,
+                "edges": channel.edges.tolist(),
+                "yields": yields,
+                "bins": bins,
+            }
+        return regions
+
+    @property
+    def yields(self) -> dict[str, float | None]:
+        """Of each process before the fit, in all regions together."""
+        regions = [region["yields"] for region in self.regions.values()]
+        totals = {
+            name: None if any(r[name] is None for r in regions) else sum(r[name] for r in regions)
+            for name in regions[0]
+        }
+        return totals | ({str(self.data): None} if self.blinded else {})
+
+    @property
+    def cross_section(self) -> float | None:
+        """The signal's, in pb, if all its samples give one and all eras agree."""
+        eras: dict[str, float] = {}
+        for sample in self.signal_samples:
+            if sample.reading is None or sample.reading.cross_section is None:
+                return None
+            eras[sample.era] = eras.get(sample.era, 0) + sample.reading.cross_section
+        luminosities = {
+            (sample.era, sample.reading and sample.reading.luminosity) for sample in self.signal_samples
+        }
+        values = list(eras.values())
+        return (
+            values[0] if np.allclose(values, values[0], atol=0) and len(luminosities) == len(eras) else None
+        )
+
+    @property
+    def mass(self) -> float | None:
+        return next(
+            (s.reading.mass for s in self.signal_samples if s.reading and s.reading.mass is not None), None
+        )
+
+    @property
+    def flagged(self) -> dict[str, str]:
+        """The systematics that the fit pulls or constrains hard."""
+        flags = {}
+        for name in filter(self.fit.pulls.__contains__, self.systematics):
+            pull, error = self.fit.pulls[name]
+            if words := ["pulled"] * (abs(pull) > PULLED) + ["constrained"] * (error < CONSTRAINED):
+                flags[name] = " and ".join(words)
+        return flags
+
+    def summary(self) -> dict[str, Any]:
+        unmeasured = {} if self.observed else {"strength": None, "interval": None}
+        return {
+            **(self.validation.summary() if self.validation else {"auc": None}),
+            "yields": self.yields,
+            "limit": self.limit.summary(),
+            "significance": self.significance.summary(),
+            "backend": self.backend,
+            "blinded": self.blinded is not None,
+            "cross_section": self.cross_section,
+            "mass": self.mass,
+            "regions": self.regions,
+            "fit": self.fit.summary() | unmeasured | {"flagged": self.flagged},
+        }
+
+    def tables(self) -> list[Table]:
+        tables = [self.limit.table(self.cross_section), self.significance.table()]
+        tables += [self.fit.table()] * self.observed
+        return tables + ([self.validation.table()] if self.validation else [])
+
+    def sections(self) -> list[Section]:
+        return pages.sections(self)
+
+    def files(self, suffix: str = "") -> dict[str, Callable[[Path], object]]:
+        card = Datacard(self.templates, self.workspace, f"templates{suffix}.root")
+        return {
+            f"workspace{suffix}.json": lambda path: path.write_text(json.dumps(self.workspace, indent=1)),
+            f"templates{suffix}.root": card.write_histograms,
+            f"datacard{suffix}.txt": card.write_card,
+            **({f"model{suffix}.sb": self.model.save} if self.model else {}),
+        }
