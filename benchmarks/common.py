@@ -1,6 +1,8 @@
 """What the benchmarks share."""
 
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -20,3 +22,14 @@ def timed(function, repeats=1):
         result = function()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def command(*arguments):
+    """Run Python in a new process. Return its wall time, its peak memory in MB and its output."""
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True)
+    output = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{arguments} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024, output

@@ -33,9 +33,7 @@ def stock(workspace, **optimiser):
     workspace = pyhf.Workspace(workspace)
     model = workspace.model()
     observed = workspace.data(model)
-    cls, band, test = pyhf.infer.hypotest(
-        1.0, observed, model, return_expected_set=True, return_calculator=True
-    )
+    cls, band, test = pyhf.infer.hypotest(1.0, observed, model, return_expected_set=True, return_calculator=True)
     return np.array([cls, *band]), test.fitted_pars, model, observed
 
 
@@ -53,9 +51,7 @@ def excess(workspace, fitted, model, observed):
             (fitted.asimov_pars, null, observed),
             (fitted.fixed_poi_fit_to_asimov, asimov.parameters(1.0), asimov.data),
         ]
-    return np.array(
-        [2 * (model.logpdf(ours, seen) - model.logpdf(theirs, seen))[0] for theirs, ours, seen in pairs]
-    )
+    return np.array([2 * (model.logpdf(ours, seen) - model.logpdf(theirs, seen))[0] for theirs, ours, seen in pairs])
 
 
 def main(every=10):
@@ -66,16 +62,11 @@ def main(every=10):
             results[name] = timed(lambda workspace=workspace: backend.limit(workspace))
     seconds = np.array([seconds for seconds, _ in results.values()])
     print(f"{len(results)} limits; {fallback.call_count} fits fell back to Minuit")
-    print(
-        f"CLs, limit and band: mean {seconds.mean():.3f} s, slowest {seconds[1:].max():.3f} s a point",
-        flush=True,
-    )
+    print(f"CLs, limit and band: mean {seconds.mean():.3f} s, slowest {seconds[1:].max():.3f} s a point", flush=True)
 
     for point in json.loads(data("public/workspaces/sbottom_expected.json").read_text()):
         limit = results[point["patch"]][1]
-        gap = np.abs(
-            np.array([limit.cls_observed, *limit.cls_expected]) - [point["CLs_obs"], *point["CLs_exp"]]
-        )
+        gap = np.abs(np.array([limit.cls_observed, *limit.cls_expected]) - [point["CLs_obs"], *point["CLs_exp"]])
         print(f"{point['patch']}: largest difference from the published CLs {gap.max():.1e}")
 
     compared = list(workspaces)[::every]
@@ -87,10 +78,7 @@ def main(every=10):
             agree += 1
         else:
             above = excess(workspaces[name], *fits).round(5)
-            print(
-                f"{name}: CLs {ours[0]:.5g}, pyhf {theirs[0]:.5g}; pyhf's minima are higher by {above}",
-                flush=True,
-            )
+            print(f"{name}: CLs {ours[0]:.5g}, pyhf {theirs[0]:.5g}; pyhf's minima are higher by {above}", flush=True)
     print(f"{agree} of {len(compared)} points agree with tightly converged pyhf to 0.1% or 1e-6")
     peer = np.mean([timed(lambda name=name: stock(workspaces[name]))[0] for name in compared[::4]])
     own = np.mean([results[name][0] for name in compared[4::4]])

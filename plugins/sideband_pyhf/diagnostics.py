@@ -14,9 +14,7 @@ _TOYS = 500
 
 def diagnose(profile: Profile, ranked: int, context: sb.Context) -> sb.Fit:
     fitter, model = profile.fitter, profile.fitter.model
-    scan = _scan(
-        profile, float(np.sqrt(_covariance(profile)[model.poi, model.poi]))
-    )  # may find a lower minimum
+    scan = _scan(profile, float(np.sqrt(_covariance(profile)[model.poi, model.poi])))  # may find a lower minimum
     covariance = _covariance(profile)
     errors = np.sqrt(covariance.diagonal())
     unit = np.where(errors > 0, errors, 1)
@@ -36,9 +34,7 @@ def diagnose(profile: Profile, ranked: int, context: sb.Context) -> sb.Fit:
     ranking, ranked_at = profile, None
     if errors[model.poi] and profile.strength - model.low[model.poi] < errors[model.poi] / 2:
         ranked_at = float(min(model.low[model.poi] + 2 * errors[model.poi], model.high[model.poi]))
-        ranking = Profile.asimov(
-            fitter, np.where(np.arange(len(errors)) == model.poi, ranked_at, profile.best)
-        )
+        ranking = Profile.asimov(fitter, np.where(np.arange(len(errors)) == model.poi, ranked_at, profile.best))
     return sb.Fit(
         poi=model.names[model.poi],
         values=dict(zip(model.names, profile.best.tolist(), strict=True)),
@@ -88,17 +84,13 @@ def _scan(profile: Profile, error: float) -> tuple[Array, Array]:
                 ).min()
                 <= 0
             ):
-                bound = end = profile.strength + 0.8 * (
-                    end - profile.strength
-                )  # a negative signal outweighs a bin
+                bound = end = profile.strength + 0.8 * (end - profile.strength)  # a negative signal outweighs a bin
             height = profile.ratio(np.array([end]))[0]
             if height > 6 or np.isclose(end, bound, rtol=1e-9, atol=1e-9 * error):
                 break
             reach *= min(3.2 / np.sqrt(height + 1e-9), 4)
         ends.append(end)
-    strengths = np.union1d(np.linspace(*ends, 25), [profile.strength]).clip(
-        model.low[model.poi], model.high[model.poi]
-    )
+    strengths = np.union1d(np.linspace(*ends, 25), [profile.strength]).clip(model.low[model.poi], model.high[model.poi])
     return strengths, profile.ratio(strengths)
 
 
@@ -152,28 +144,23 @@ def _goodness_of_fit(profile: Profile, context: sb.Context) -> float | None:
     if not isinstance(fitter, Newton):
         return None
     toys = model.sample(expected, _TOYS, np.random.default_rng([context.seed, 3]))
-    return float(
-        (1 + np.sum(deviance(toys, fitter.minimise(toys, profile.best)[1]) >= seen - 1e-6)) / (1 + _TOYS)
-    )
+    return float((1 + np.sum(deviance(toys, fitter.minimise(toys, profile.best)[1]) >= seen - 1e-6)) / (1 + _TOYS))
 
 
 def _prediction(fitter: Minuit, parameters: Array, covariance: Array) -> dict[str, sb.Prediction]:
     """Yields, with the covariance propagated linearly to their sum."""
     errors = np.sqrt(covariance.diagonal())
     steps = np.diag(errors / 100)
-    slopes = (fitter.rates(parameters + steps) - fitter.rates(parameters - steps)) / np.where(
-        errors, errors / 50, 1
-    )[:, None]
+    slopes = (fitter.rates(parameters + steps) - fitter.rates(parameters - steps)) / np.where(errors, errors / 50, 1)[
+        :, None
+    ]
     error = np.sqrt(np.maximum(np.sum(slopes * (covariance @ slopes), axis=0), 0))
     yields = fitter.yields(parameters[None])[0]
     yields[np.abs(yields) < 1e-40] = 0
     slices = fitter.model.pyhf.config.channel_slices
     return {
         channel["name"]: sb.Prediction(
-            {
-                sample["name"]: yields[s, slices[channel["name"]]]
-                for s, sample in enumerate(channel["samples"])
-            },
+            {sample["name"]: yields[s, slices[channel["name"]]] for s, sample in enumerate(channel["samples"])},
             error[slices[channel["name"]]],
         )
         for channel in fitter.model.channels

@@ -20,9 +20,7 @@ class Minuit:
     def yields(self, parameters: Array) -> Array:
         """Axes: batch, sample (in each channel's own order) and bin."""
         config, main = self.model.pyhf.config, self.model.pyhf.main_model
-        stock = np.array(
-            [pyhf.tensorlib.tolist(main.expected_data(x, return_by_sample=True)) for x in parameters]
-        )
+        stock = np.array([pyhf.tensorlib.tolist(main.expected_data(x, return_by_sample=True)) for x in parameters])
         ordered = np.zeros_like(stock)
         for channel in self.model.channels:
             rows = [config.samples.index(sample["name"]) for sample in channel["samples"]]
@@ -42,9 +40,7 @@ class Minuit:
     def hessian(self, data: Array, parameters: Array) -> Array:
         """By central differences, a hundredth of each parameter's error wide."""
         steps = np.diag(self._errors(parameters) / 100 * ~self.model.fixed)
-        centre = parameters.clip(
-            self.model.low + 2 * steps.diagonal(), self.model.high - 2 * steps.diagonal()
-        )
+        centre = parameters.clip(self.model.low + 2 * steps.diagonal(), self.model.high - 2 * steps.diagonal())
         centre = np.where(self.model.fixed, parameters, centre)
         hessian = np.zeros_like(steps)
         for i, j in zip(*np.nonzero(np.triu(np.outer(steps.diagonal(), steps.diagonal()))), strict=True):
@@ -76,10 +72,7 @@ class Minuit:
         """The minimum of -ln L for each row of data and its place, with ``held`` parameters kept at their start."""
         data, start = np.atleast_2d(data), np.atleast_2d(start)
         count = max(len(data), len(start))
-        data, start = (
-            np.broadcast_to(data, (count, data.shape[1])),
-            np.broadcast_to(start, (count, start.shape[1])),
-        )
+        data, start = (np.broadcast_to(data, (count, data.shape[1])), np.broadcast_to(start, (count, start.shape[1])))
         fixed = self.model.fixed if held is None else self.model.fixed | held
         low, high = np.where(fixed, start, self.model.low), np.where(fixed, start, self.model.high)
         return self._minimise(data, start.clip(low, high), low, high)
@@ -107,12 +100,8 @@ class Minuit:
             if minuit.valid and minuit.fval < 1e15:
                 return float(minuit.fval), np.array(minuit.values).clip(low, high)
         poi = self.model.poi
-        where = (
-            f"at signal strength {start[poi]:.4g}" if low[poi] == high[poi] else "with a free signal strength"
-        )
-        raise sb.FitError(
-            f"the fit {where} did not converge, even when Minuit tried again from another start"
-        )
+        where = f"at signal strength {start[poi]:.4g}" if low[poi] == high[poi] else "with a free signal strength"
+        raise sb.FitError(f"the fit {where} did not converge, even when Minuit tried again from another start")
 
 
 class Newton(Minuit):

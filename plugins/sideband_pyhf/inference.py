@@ -63,18 +63,14 @@ def _test(recipe: Pyhf, observed: Profile, context: sb.Context) -> Asymptotic:
 
 def limit(recipe: Pyhf, workspace: Any, cl: float, context: sb.Context) -> sb.Limit:
     if not 0.5 <= cl < 1:
-        raise sb.InputError(
-            f"the confidence level must be at least 0.5 and under 1, such as 0.95, not {cl:g}"
-        )
+        raise sb.InputError(f"the confidence level must be at least 0.5 and under 1, such as 0.95, not {cl:g}")
     with _observed(recipe, workspace, testing=True) as observed:
         scale = observed.fitter.strength_scale(observed.parameters(0.0))
         test = Asymptotic(observed)
         limits, tested = find_limits(test, 1 - cl, scale * np.array([1.0, 2.0, 4.0]))
         if recipe.calculator == "toys":
             test = _test(recipe, observed, context)
-            limits, tested = find_limits(
-                test, 1 - cl, np.geomspace(limits.min() * 1.1, limits.max() * 1.05, 4)
-            )
+            limits, tested = find_limits(test, 1 - cl, np.geomspace(limits.min() * 1.1, limits.max() * 1.05, 4))
         curves = PchipInterpolator(tested, straightened(test.log_cls(tested)), axis=1)
         cls, errors = np.exp(test.log_cls(np.ones(1))[:, 0]), test.errors(np.ones(1))
         strengths = np.linspace(0, min(1.15 * limits.max(), tested[-1]), 80)
@@ -99,21 +95,14 @@ def _limit_errors(test: Asymptotic, limits: Array, tested: Array) -> tuple[float
     for limit, error, log in zip(limits, errors, logs, strict=True):
         around = np.clip([limit / 1.25, limit * 1.25], tested[0], tested[-1])
         fall = -np.diff(np.interp(around, tested, log))[0] / np.diff(around)[0]
-        result.append(
-            float(np.interp(limit, tested, error) / max(fall, -np.interp(limit, tested, log) / limit))
-        )
+        result.append(float(np.interp(limit, tested, error) / max(fall, -np.interp(limit, tested, log) / limit)))
     return tuple(result)
 
 
 def significance(recipe: Pyhf, workspace: Any, context: sb.Context) -> sb.Significance:
     with _observed(recipe, workspace, testing=True) as observed:
-        test, expected = (
-            _test(recipe, observed, context),
-            Profile.asimov(observed.fitter, observed.parameters(1.0)),
-        )
-        return sb.Significance(
-            test.significance(observed, median=False), test.significance(expected, median=True)
-        )
+        test, expected = (_test(recipe, observed, context), Profile.asimov(observed.fitter, observed.parameters(1.0)))
+        return sb.Significance(test.significance(observed, median=False), test.significance(expected, median=True))
 
 
 def fit(recipe: Pyhf, workspace: Any, context: sb.Context) -> sb.Fit:

@@ -45,14 +45,10 @@ class Likelihood:
     def __init__(self, model: Model) -> None:
         self.model = model
         config = model.pyhf.config
-        whole = {
-            name for name, kind in config.modifiers if kind in ("normsys", "histosys", "normfactor", "lumi")
-        }
+        whole = {name for name, kind in config.modifiers if kind in ("normsys", "histosys", "normfactor", "lumi")}
         self.scalars = np.array(sorted(config.par_slice(name).start for name in whole), dtype=int)
         column = {model.names[index]: k for k, index in enumerate(self.scalars)}
-        self.channel = np.repeat(
-            np.arange(len(model.channels)), [config.channel_nbins[c] for c in config.channels]
-        )
+        self.channel = np.repeat(np.arange(len(model.channels)), [config.channel_nbins[c] for c in config.channels])
         samples = max(len(channel["samples"]) for channel in model.channels)
         self.nominal = np.zeros((samples, model.bins))
         shifts = np.zeros((2, samples, model.bins, len(column)))
@@ -67,9 +63,7 @@ class Likelihood:
                 for modifier in sample["modifiers"]:
                     name, kind, data = modifier["name"], modifier["type"], modifier["data"]
                     if kind == "histosys":
-                        shifts[:, s, bins, column[name]] = [data["hi_data"], data["lo_data"]] - self.nominal[
-                            s, bins
-                        ]
+                        shifts[:, s, bins, column[name]] = [data["hi_data"], data["lo_data"]] - self.nominal[s, bins]
                     elif kind == "normsys":
                         factors[:, column[name], s, c] = data["hi"], data["lo"]
                     elif name in column:
@@ -78,9 +72,7 @@ class Likelihood:
                         slots.setdefault(name, (len(slots), kind))
                         local.append((slots[name][0], s, bins, config.par_slice(name).start + taken[name]))
             # A staterror has new parameters in each channel, whereas a shapefactor shares them.
-            taken.update(
-                {name: bins.stop - bins.start for name, (_, kind) in slots.items() if kind == "staterror"}
-            )
+            taken.update({name: bins.stop - bins.start for name, (_, kind) in slots.items() if kind == "staterror"})
         self.odd, self.even = (shifts[0] - shifts[1]) / 2, (shifts[0] + shifts[1]) / 2
         self._prepare_factors(factors.reshape(2, len(column), -1), linear.reshape(len(column), -1))
         self._prepare_local(local)
@@ -155,11 +147,7 @@ class Likelihood:
         slope, curvature = slope.reshape(pulled_shape.shape), curvature.reshape(pulled_shape.shape)
         second = slope.mT @ (pulled_shape + pulled * slope / 2)
         second += second.mT
-        bent = (
-            (residual[:, None] * product).reshape(count, -1)
-            @ self.even.reshape(-1, scalars)
-            * bend[:, :, 2].T
-        )
+        bent = (residual[:, None] * product).reshape(count, -1) @ self.even.reshape(-1, scalars) * bend[:, :, 2].T
         np.einsum("tkk->tk", second)[:] = (pulled * curvature + 2 * slope * pulled_shape).sum(axis=1) + bent
         second += jacobian.mT @ (weight[..., None] * jacobian)
 
@@ -167,19 +155,14 @@ class Likelihood:
         local = np.einsum("qsb,tsb->tqb", self.acts, y) / gammas
         mixed = (self.acts.transpose(2, 0, 1) @ dy.transpose(0, 2, 1, 3)).transpose(0, 2, 1, 3)
         mixed = (
-            mixed * (residual[:, None] / gammas)[..., None]
-            + (weight[:, None] * local)[..., None] * jacobian[:, None]
+            mixed * (residual[:, None] / gammas)[..., None] + (weight[:, None] * local)[..., None] * jacobian[:, None]
         )
         both = self.acts[:, None] * self.acts * (1 - np.eye(len(self.acts)))[..., None, None]
-        paired = np.einsum("qpsb,tsb->tqpb", both, y * residual[:, None]) / (
-            gammas[:, None] * gammas[:, :, None]
-        )
+        paired = np.einsum("qpsb,tsb->tqpb", both, y * residual[:, None]) / (gammas[:, None] * gammas[:, :, None])
         paired += (weight[:, None] * local)[:, None] * local[:, :, None]
 
         across = _scatter(mixed, self.locals[..., None] * scalars + np.arange(scalars), size * scalars)
-        hessian = _scatter(paired, self.locals[:, None] * size + self.locals, size**2).reshape(
-            count, size, size
-        )
+        hessian = _scatter(paired, self.locals[:, None] * size + self.locals, size**2).reshape(count, size, size)
         across = across.reshape(count, size, scalars)
         across[:, self.scalars] = second
         hessian[:, :, self.scalars] = across

@@ -28,13 +28,9 @@ class Model:
     def __init__(self, workspace: Any, measurement: str | None) -> None:
         workspace = sb.load_workspace(workspace)
         measurements = {each["name"]: each["config"] for each in reversed(workspace["measurements"])}
-        settings = measurements.get(
-            workspace["measurements"][0]["name"] if measurement is None else measurement
-        )
+        settings = measurements.get(workspace["measurements"][0]["name"] if measurement is None else measurement)
         if settings is None:
-            raise sb.InputError(
-                f"there is no measurement {measurement!r}. Choose from {sorted(measurements)}."
-            )
+            raise sb.InputError(f"there is no measurement {measurement!r}. Choose from {sorted(measurements)}.")
         self.channels = sorted(workspace["channels"], key=lambda channel: channel["name"])
         self.pyhf = _build(self.channels, settings)
         config = self.pyhf.config
@@ -66,9 +62,7 @@ class Model:
         """The parameter that each auxiliary datum measures."""
         self.widths = np.array(widths, dtype=float)
         if not np.all(self.widths > 0):
-            raise sb.InputError(
-                f"the width of {self.names[constrained[np.argmin(self.widths)]]!r} is not positive"
-            )
+            raise sb.InputError(f"the width of {self.names[constrained[np.argmin(self.widths)]]!r} is not positive")
         self.poisson = np.array(factors) > 0
         self.factors = np.where(self.poisson, factors, 1.0)
         """An auxiliary datum's expectation over its parameter."""
@@ -96,9 +90,7 @@ class Model:
         """Pseudo-experiments around Asimov data. The auxiliary data fluctuate too."""
         counted = np.concatenate([np.ones(self.bins, dtype=bool), self.poisson])
         toys = np.empty((count, len(expected)))
-        toys[:, ~counted] = random.normal(
-            expected[~counted], self.widths[~self.poisson], (count, np.sum(~counted))
-        )
+        toys[:, ~counted] = random.normal(expected[~counted], self.widths[~self.poisson], (count, np.sum(~counted)))
         toys[:, counted] = random.poisson(expected[counted], (count, counted.sum()))
         return toys
 
@@ -108,9 +100,7 @@ class Model:
 
 
 def _build(channels: list[Any], settings: dict[str, Any]) -> Any:
-    modifiers = {
-        m["name"]: m["type"] for c in channels for sample in c["samples"] for m in sample["modifiers"]
-    }
+    modifiers = {m["name"]: m["type"] for c in channels for sample in c["samples"] for m in sample["modifiers"]}
     if settings["poi"] not in modifiers:
         raise sb.InputError(
             f"no sample is scaled by the parameter of interest {settings['poi']!r}, "
@@ -119,9 +109,7 @@ def _build(channels: list[Any], settings: dict[str, Any]) -> Any:
     configured = {each["name"]: set(each) for each in settings["parameters"]}
     for name, kind in modifiers.items():
         if kind == "lumi" and not {"auxdata", "sigmas", "inits", "bounds"} <= configured.get(name, set()):
-            raise sb.InputError(
-                f"the measurement must give the auxdata, sigmas, inits and bounds of {name!r}"
-            )
+            raise sb.InputError(f"the measurement must give the auxdata, sigmas, inits and bounds of {name!r}")
     try:
         spec = {"channels": channels, "parameters": settings["parameters"]}
         return pyhf.Model(spec, poi_name=settings["poi"], validate=False)

@@ -11,9 +11,7 @@ _MOST_STEPS = 100
 _FLAT = 1e-11  # curvature, in units of the Fisher information, that keeps a degenerate direction solvable
 
 
-def minimise(
-    likelihood: Likelihood, data: Array, start: Array, low: Array, high: Array
-) -> tuple[Array, Array, Array]:
+def minimise(likelihood: Likelihood, data: Array, start: Array, low: Array, high: Array) -> tuple[Array, Array, Array]:
     """The minima, their places, and which fits converged. A parameter is fixed where ``low == high``.
 
     A fit has converged if no step within the bounds is predicted to gain, and no direction curves downwards.
@@ -58,12 +56,7 @@ def _step(gradient: Array, hessian: Array, information: Array, down: Array, up: 
     """
     scale = np.sqrt(np.maximum(information, np.abs(np.einsum("tpp->tp", hessian))) + 1e-100)
     near = 1e-9 / scale
-    free = (
-        (up > down)
-        & ~((down > -near) & (gradient >= 0))
-        & ~((up < near) & (gradient <= 0))
-        & (information > 0)
-    )
+    free = (up > down) & ~((down > -near) & (gradient >= 0)) & ~((up < near) & (gradient <= 0)) & (information > 0)
     step, settled = np.zeros_like(gradient), np.ones(len(gradient), dtype=bool)
     rows: Array | slice = slice(None)
     slope = gradient

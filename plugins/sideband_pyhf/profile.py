@@ -48,11 +48,7 @@ class Profile:
 
     def _keep(self, values: Array, places: Array) -> None:
         self._fits.update(
-            zip(
-                places[:, self.fitter.model.poi].tolist(),
-                zip(values.tolist(), places, strict=True),
-                strict=True,
-            )
+            zip(places[:, self.fitter.model.poi].tolist(), zip(values.tolist(), places, strict=True), strict=True)
         )
 
     def parameters(self, strength: float) -> Array:

@@ -53,9 +53,7 @@ def _crossing(strengths: Array, curve: Array, target: float) -> tuple[float, tup
     (low, high), (z_low, z_high) = strengths[below : below + 2], curve[below : below + 2]
     slope = (high - low) / (z_high - z_low)
     line = low + slope * (target - z_low)
-    for third in sorted(
-        {below - 1, below + 2} & set(range(len(curve))), key=lambda at: abs(curve[at] - target)
-    )[:1]:
+    for third in sorted({below - 1, below + 2} & set(range(len(curve))), key=lambda at: abs(curve[at] - target))[:1]:
         if not z_low <= curve[third] <= z_high:  # inverse quadratic interpolation
             bend = ((strengths[third] - high) / (curve[third] - z_high) - slope) / (curve[third] - z_low)
             if abs(bend) * (z_high - z_low) < slope / 2:

@@ -38,9 +38,7 @@ class _Ensemble:
         if fitted.any():
             start, constrained = np.tile(reference, (fitted.sum(), 1)), self.fitter.model.constrained
             start[:, constrained] += (self.best[fitted] - self.truth)[:, constrained]
-            q[fitted] = 2 * (
-                at_strengths(self.fitter, self.data[fitted], start, strength)[0] - self.minima[fitted]
-            )
+            q[fitted] = 2 * (at_strengths(self.fitter, self.data[fitted], start, strength)[0] - self.minima[fitted])
         return np.maximum(q, 0)
 
 
@@ -49,9 +47,7 @@ def _pooled(first: _Ensemble, second: _Ensemble, strength: float, reference: Arr
     fitter, data = first.fitter, np.concatenate([first.data, second.data])
     truths = (first.truth[None], second.truth[None])
     logs = -np.array([fitter.model.nll(data, truth, np.maximum(fitter.rates(truth), 0)) for truth in truths])
-    return np.concatenate([first.q(strength, reference), second.q(strength, reference)]), logs - np.logaddexp(
-        *logs
-    )
+    return np.concatenate([first.q(strength, reference), second.q(strength, reference)]), logs - np.logaddexp(*logs)
 
 
 class Toys(Asymptotic):
@@ -82,9 +78,7 @@ class Toys(Asymptotic):
         for background, with_signal in zip(*tails, strict=True):
             thresholds = np.array([seen, *q[np.searchsorted(background, ndtr(SIGMAS))]])
             last = np.searchsorted(-q, -(thresholds - _TIE), side="right").clip(1) - 1
-            results.append(
-                np.log(np.clip(with_signal[last] / np.maximum(background[last], 1e-300), 1e-300, 1))
-            )
+            results.append(np.log(np.clip(with_signal[last] / np.maximum(background[last], 1e-300), 1e-300, 1)))
         return np.array(results)
 
     def _tests(self, strengths: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
@@ -43,6 +43,11 @@ class BDT(sb.Classifier):
         from sideband_xgboost.boosting import train
 
         return train(self, task, context)
+
+    def train_many(self, tasks: Sequence[sb.Task], context: sb.Context) -> list[sb.Predictor]:
+        from sideband_xgboost.boosting import train_side_by_side
+
+        return super().train_many(tasks, context) if context.executor else train_side_by_side(self, tasks, context)
 
     def restore(self, state: Mapping[str, Any]) -> sb.Predictor:
         from sideband_xgboost.boosting import Trees

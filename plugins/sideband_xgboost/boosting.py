@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,8 +37,25 @@ class Trees:
         return cls(xgboost.Booster(model_file=bytearray(state["booster"])))
 
 
-def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:
+def train_side_by_side(recipe: BDT, tasks: Sequence[sb.Task], context: sb.Context) -> list[sb.Predictor]:
+    """A thread for each task is faster than all threads on each, and much faster when the cores are shared."""
+    width, stop = min(context.threads, len(tasks)), threading.Event()
+    left_over = len(tasks) % width
+    shares = [context.threads // width] * (len(tasks) - left_over) + [context.threads // max(left_over, 1)] * left_over
+
+    def train_one(item: tuple[sb.Task, int], inner: sb.Context) -> sb.Predictor:
+        return train(recipe, item[0], replace(inner, threads=item[1]), stop)
+
+    with ThreadPoolExecutor(width) as pool:
+        try:
+            return list(replace(context, executor=pool).map(train_one, list(zip(tasks, shares, strict=True)), "Training"))
+        finally:
+            stop.set()  # so that Ctrl-C or an error need not wait for the other trainings
+
+
+def train(recipe: BDT, task: sb.Task, context: sb.Context, stop: threading.Event | None = None) -> Trees:
     size = int(task.rows.sum())
+    threads = context.threads if size >= _SMALL else 1
     rate = recipe.learning_rate or float(np.clip(size / 700_000, 0.02, 0.2))
     parameters = {
         "objective": "binary:logistic",
@@ -51,7 +70,7 @@ def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:
         "alpha": recipe.l1,
         "gamma": recipe.min_gain,
         "max_bin": recipe.bins,
-        "nthread": context.threads,
+        "nthread": threads,
         "seed": task.seed % 2**31,
     }
 
@@ -61,21 +80,26 @@ def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:
             events.labels,
             weight=events.weights,
             max_bin=recipe.bins,
-            nthread=context.threads,
+            nthread=threads,
             ref=like,
         )
+
+    def grow(booster: xgboost.Booster, events: xgboost.DMatrix, tree: int) -> None:
+        if stop is not None and stop.is_set():
+            raise CancelledError
+        booster.update(events, tree)
 
     trees = recipe.trees
     if trees is None:
         training, validation = task.split()
         seen = matrix(training)
-        held_out = xgboost.DMatrix(validation.inputs.features, nthread=context.threads)
+        held_out = xgboost.DMatrix(validation.inputs.features, nthread=threads)
         pace = rate if size >= _SMALL else max(rate, 0.1)  # a first pass only has to find how far to go
         booster = xgboost.Booster(parameters | {"eta": pace}, [seen, held_out])
         signs = (1 - 2 * validation.labels).astype(np.float32)
         losses: list[float] = []
         while len(losses) < _MOST_TREES and (not losses or len(losses) - np.argmin(losses) <= 5 + 1 / pace):
-            booster.update(seen, len(losses))
+            grow(booster, seen, len(losses))
             margins = signs * booster.predict(held_out, output_margin=True, validate_features=False)
             losses.append(float(np.sum(validation.weights * np.log1p(np.exp(margins)))))
         trees = int(np.argmin(losses)) + 1
@@ -85,5 +109,5 @@ def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:
     everything = matrix(task.everything())
     booster = xgboost.Booster(parameters, [everything])
     for tree in range(trees):
-        booster.update(everything, tree)
+        grow(booster, everything, tree)
     return Trees(booster[:trees])

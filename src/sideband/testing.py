@@ -29,12 +29,8 @@ def gaussian_events(mean: float, count: int, seed: int, width: float = 1.0) -> a
     """``x`` is normal and ``y`` is noise. There are up to three particles, each with the event's ``x``."""
     random = np.random.default_rng(seed)
     x, counts = random.normal(mean, width, count), np.minimum(random.poisson(4, count), 3)
-    particles = ak.unflatten(
-        ak.zip({"x": np.repeat(x, counts), "y": random.normal(size=counts.sum())}), counts
-    )
-    return ak.Array(
-        {"event": seed * 10**7 + np.arange(count), "x": x, "y": random.normal(size=count), "p": particles}
-    )
+    particles = ak.unflatten(ak.zip({"x": np.repeat(x, counts), "y": random.normal(size=counts.sum())}), counts)
+    return ak.Array({"event": seed * 10**7 + np.arange(count), "x": x, "y": random.normal(size=count), "p": particles})
 
 
 def _check_recipe(recipe: Any) -> None:
@@ -65,25 +61,15 @@ def check_classifier(recipe: sb.Classifier, events: int = 10_000) -> None:
     _promise(reached > best - 0.02, recipe, f"its AUC is {reached:.3f}, where {best:.3f} is possible")
     if recipe.log_ratio:
         error = np.sqrt(np.mean((scores - x + 0.5)[np.abs(x - 0.5) < 1.5] ** 2))
-        _promise(
-            error < 0.25,
-            recipe,
-            f"its score is off the log density ratio by {error:.2f}; set log_ratio = False",
-        )
+        _promise(error < 0.25, recipe, f"its score is off the log density ratio by {error:.2f}; set log_ratio = False")
     _promise(same(model.score(test[[7, 2]]), [7, 2]), recipe, "a score must not depend on the other events")
     _promise(same(pickle.loads(pickle.dumps(model)).score(test)), recipe, "a pickled model must score alike")
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder) / "model.sb")
         sb.register(type(recipe))
-        _promise(
-            same(sb.load(Path(folder) / "model.sb").score(test)), recipe, "a restored model must score alike"
-        )
+        _promise(same(sb.load(Path(folder) / "model.sb").score(test)), recipe, "a restored model must score alike")
     rescaled = recipe.fit(sb.Sample(signal, weight=2.0**-20), sb.Sample(background, weight=2.0**18))
-    _promise(
-        same(rescaled.score(test), tolerance=1e-3),
-        recipe,
-        "the same seed and events must give the same model",
-    )
+    _promise(same(rescaled.score(test), tolerance=1e-3), recipe, "the same seed and events must give the same model")
 
     gaps = [ak.with_field(each, np.where(each.y > 1, np.nan, each.x), "x") for each in (signal, background)]
     recipe.fit(*gaps).score(gaps[0])
@@ -100,9 +86,7 @@ def _check_signed(recipe: sb.Classifier, events: int) -> None:
     ]
     middle = gaussian_events(0, 500, 7, 0.1)
     learnt = recipe.fit(parts, gaussian_events(0, events, 8)).score(middle).mean()
-    _promise(
-        abs(learnt - np.log(0.5)) < 0.3, recipe, f"with negative weights it learns {learnt:.2f} for ln(1/2)"
-    )
+    _promise(abs(learnt - np.log(0.5)) < 0.3, recipe, f"with negative weights it learns {learnt:.2f} for ln(1/2)")
 
 
 def check_reweighter(recipe: sb.Reweighter) -> None:
@@ -111,16 +95,8 @@ def check_reweighter(recipe: sb.Reweighter) -> None:
     source, test = gaussian_events(0, 10_000, 1), gaussian_events(0, 10_000, 2)
     model = recipe.fit(sb.Sample(source), sb.Sample(gaussian_events(0.5, 10_000, 3)))
     factors = np.asarray(model.factors(test))
-    _promise(
-        factors.shape == (len(test),) and np.isfinite(factors).all(),
-        recipe,
-        "each event needs a finite factor",
-    )
-    _promise(
-        np.allclose(model.factors(test[:9]), factors[:9]),
-        recipe,
-        "a factor must not depend on the other events",
-    )
+    _promise(factors.shape == (len(test),) and np.isfinite(factors).all(), recipe, "each event needs a finite factor")
+    _promise(np.allclose(model.factors(test[:9]), factors[:9]), recipe, "a factor must not depend on the other events")
     _promise(abs(factors.mean() - 1) < 0.1, recipe, "it must keep the source's yield")
     mean = np.average(np.asarray(test.x), weights=factors)
     _promise(abs(mean - 0.5) < 0.1, recipe, f"it moves the mean to {mean:.2f} in place of 0.5")
@@ -155,11 +131,7 @@ def check_backend(recipe: sb.Backend, tolerance: float = 0.01) -> None:
             "data": [12 * scale, 11 * scale],
             "modifiers": [{"name": "mu", "type": "normfactor", "data": None}],
         }
-        background = {
-            "name": "b",
-            "data": [50, 52],
-            "modifiers": [{"name": "e", "type": "shapesys", "data": [3, 7]}],
-        }
+        background = {"name": "b", "data": [50, 52], "modifiers": [{"name": "e", "type": "shapesys", "data": [3, 7]}]}
         return {
             "channels": [{"name": "c", "samples": [signal, background]}],
             "observations": [{"name": "c", "data": [51, 48]}],
@@ -176,17 +148,11 @@ def check_backend(recipe: sb.Backend, tolerance: float = 0.01) -> None:
             f"with the signal times {scale:g}, it finds {found:.4f} for 1.0116",
         )
         _promise(
-            len(limit.expected) == 5 and np.all(np.diff(limit.expected) >= 0),
-            recipe,
-            "the band is five rising numbers",
+            len(limit.expected) == 5 and np.all(np.diff(limit.expected) >= 0), recipe, "the band is five rising numbers"
         )
     looser = recipe.limit(workspace(1), cl=0.9).observed or 0
     _promise(0.7 < looser < 0.92, recipe, "it must honour the confidence level")
-    _promise(
-        1.5 < recipe.significance(workspace(1)).expected < 2.2,
-        recipe,
-        "the expected significance is about 1.8",
-    )
+    _promise(1.5 < recipe.significance(workspace(1)).expected < 2.2, recipe, "the expected significance is about 1.8")
     fit = recipe.fit(workspace(1))
     _promise(fit.values["mu"] < 0.01, recipe, "the best signal strength is 0")
     _check_result(recipe, fit)

@@ -11,9 +11,7 @@ import typer
 from sideband import __version__
 from sideband.core.errors import SidebandError
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Workers = Annotated[int, typer.Option(min=1, max=1024, help="Local processes, of one thread each.")]
 
@@ -35,17 +33,15 @@ def _options(
 
 @app.command()
 def demo(
-    kind: Annotated[str, typer.Argument(help="search or classify")] = "search",
+    kind: Annotated[str, typer.Argument(help="search, or a search as cms, atlas or lhcb would do it")] = "search",
     out: Annotated[Path, typer.Option(help="The folder for the files, the job and its results.")] = Path(
         "sideband-demo"
     ),
 ) -> None:
     """Write simulated ROOT files and a job file, then run it."""
-    from sideband.cli.terminal import working
     from sideband.demo.making import make
 
-    with working(1) as context:
-        job = make(kind, out, context)
+    job = make(kind, out)
     run(job, out)
     print(f"Job file: {job}")
 
@@ -73,13 +69,9 @@ def score(
     model: Annotated[Path, typer.Argument(help="The model file.")],
     files: Annotated[list[str], typer.Argument(help="ROOT files or globs, each with an optional :TREE.")],
     out: Annotated[Path, typer.Option(help="The ROOT file to write.")],
-    unseen: Annotated[
-        bool, typer.Option("--unseen", help="The model has trained on none of these events.")
-    ] = False,
+    unseen: Annotated[bool, typer.Option("--unseen", help="The model has trained on none of these events.")] = False,
     friend: Annotated[list[str] | None, typer.Option(help="A friend tree of the files.")] = None,
-    prepare: Annotated[
-        str | None, typer.Option(help="FILE.py:FUNCTION that adds columns, as in training.")
-    ] = None,
+    prepare: Annotated[str | None, typer.Option(help="FILE.py:FUNCTION that adds columns, as in training.")] = None,
     workers: Workers = 1,
 ) -> None:
     """Write a friend TTree 'scores', with a branch 'score' and a row for each entry."""
@@ -92,9 +84,7 @@ def score(
     loaded, events = sb.load(model), sb.read(files, friends=friend, prepare=prepare)
     refuse_inputs([out], [model, *(tree.path for tree in trees_of(events.sources, friends=True))])
     with working(workers) as context:
-        rows = write_friend(
-            out, "scores", ({"score": each} for each in loaded.score_chunks(events, unseen, context))
-        )
+        rows = write_friend(out, "scores", ({"score": each} for each in loaded.score_chunks(events, unseen, context)))
     print(f"Wrote {rows:,} scores to {out}")
 
 
@@ -102,16 +92,12 @@ def score(
 def limit(
     workspace: Annotated[Path, typer.Argument(help="A HistFactory workspace, in pyhf's JSON.")],
     more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
-    patch: Annotated[
-        list[str] | None, typer.Option(help="JSON patches or patchsets; each patch is one point.")
-    ] = None,
+    patch: Annotated[list[str] | None, typer.Option(help="JSON patches or patchsets; each patch is one point.")] = None,
     cl: Annotated[float, typer.Option(min=0.5, max=0.999999, help="The confidence level.")] = 0.95,
     backend: Annotated[str, typer.Option(help="pyhf, pyhf-toys, pyhf-minuit, or a plugin's.")] = "pyhf",
     measurement: Annotated[str | None, typer.Option(help="[default: the workspace's first]")] = None,
     json: Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")] = False,
-    workers: Annotated[
-        int | None, typer.Option(min=1, max=1024, help="[default: every core, for many points]")
-    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, max=1024, help="[default: every core, for many points]")] = None,
 ) -> None:
     """Print CLs at signal strength 1, and the upper limits on the signal strength."""
     from sideband.cli.limits import print_limits
@@ -122,9 +108,7 @@ def limit(
 
 
 @app.command()
-def inspect(
-    file: Annotated[str, typer.Argument(help="A ROOT file, with an optional :TREE, or a model file.")],
-) -> None:
+def inspect(file: Annotated[str, typer.Argument(help="A ROOT file, with an optional :TREE, or a model file.")]) -> None:
     """List a file's trees and their branches, or a model's inputs."""
     from sideband.cli.listings import describe_file
 

@@ -36,9 +36,7 @@ def print_limits(
         print(json.dumps([Point(path.stem, limit=limit).summary()], indent=1) if as_json else limit)
         return
     files = (
-        file
-        for text in patches
-        for file in ([text] if Path(text).exists() else sorted(glob.glob(text)) or [text])
+        file for text in patches for file in ([text] if Path(text).exists() else sorted(glob.glob(text)) or [text])
     )
     points = [point for file in files for point in read_points(Path(file), workspace)]
     quick = backend.name == "pyhf"

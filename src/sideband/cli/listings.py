@@ -61,9 +61,7 @@ def describe_file(text: str) -> str:
         trees = [named] if named else tree_names(path)
         for tree in (TreeSource.open(path, name) for name in trees):
             rows = [(name, tree.type_name(name)) for name in tree.names.columns]
-            tables.append(
-                Table(f"{tree.label}: {len(tree):,} entries, {len(rows):,} branches", ("", ""), rows)
-            )
+            tables.append(Table(f"{tree.label}: {len(tree):,} entries, {len(rows):,} branches", ("", ""), rows))
         tables += [] if trees else [Table(f"{path} has no trees", ("",), [])]
     return "\n\n".join(map(as_text, tables))
 

@@ -24,9 +24,7 @@ def working(workers: int) -> Iterator[Context]:
             progress.MofNCompleteColumn(),
             progress.TimeElapsedColumn(),
         )
-        with progress.Progress(
-            *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-        ) as bars:
+        with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
             tasks: dict[str, progress.TaskID] = {}
 
             def show(label: str, done: int, total: int) -> None:

@@ -96,9 +96,7 @@ def _in_parallel(
             future.cancel()
 
 
-def _on_worker(
-    function: Callable[[Item, Context], Output], item: Item, context: Context, parent: int
-) -> Output:
+def _on_worker(function: Callable[[Item, Context], Output], item: Item, context: Context, parent: int) -> Output:
     if os.getpid() == parent:  # the limit holds for a whole process, which a thread must leave alone
         return function(item, context)
     with threadpool_limits(1):

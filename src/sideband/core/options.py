@@ -14,9 +14,7 @@ Several: TypeAlias = Annotated[
 ]
 """A list, of which a single item may stand alone."""
 
-Expression: TypeAlias = Annotated[
-    str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)
-]
+Expression: TypeAlias = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
 """Text, which YAML may have read as true or false."""
 
 
@@ -66,9 +64,7 @@ def explain(error: ValidationError) -> str:
         (problem for problem in problems if problem["loc"][:1] == first),
         key=lambda problem: (problem["type"] == "value_error", len(problem["loc"])),
     )
-    keys = [
-        str(part) for part in problem["loc"] if "[" not in str(part) and part not in ("float", "int", "str")
-    ]
+    keys = [str(part) for part in problem["loc"] if "[" not in str(part) and part not in ("float", "int", "str")]
     if problem["type"] == "value_error":
         text = str(problem["ctx"]["error"])
     elif problem["type"] == "missing":

@@ -39,9 +39,7 @@ class Registry:
     def discover(self) -> None:
         """Load the ``sideband`` entry points one by one, so that a broken one disables no other."""
         for entry in metadata.entry_points(group="sideband"):
-            provider = (
-                f"{entry.value} ({entry.dist.name} {entry.dist.version})" if entry.dist else entry.value
-            )
+            provider = f"{entry.value} ({entry.dist.name} {entry.dist.version})" if entry.dist else entry.value
             try:
                 self.add(entry.load(), provider)
             except (Exception, SystemExit) as error:
@@ -120,7 +118,5 @@ def find(kind: str, name: str) -> type[Any]:
         raise PluginError(f"the {kind} {name!r} is provided by {providers}. Remove or rename one of them.")
     if not found:
         broken = "".join(f" The plugin {p} failed to load: {why}." for p, why in registry.broken.items())
-        raise InputError(
-            f"no installed plugin provides the {kind} {name!r}. {suggest(name, names(kind))}{broken}"
-        )
+        raise InputError(f"no installed plugin provides the {kind} {name!r}. {suggest(name, names(kind))}{broken}")
     return next(iter(found))

@@ -46,7 +46,5 @@ def as_text(table: Table) -> str:
 def as_html(table: Table) -> str:
     """A table as HTML, in which all text stays text."""
     head = "".join(f"<th>{escape(column)}</th>" for column in table.columns) if any(table.columns) else ""
-    body = "".join(
-        f"<tr>{''.join(f'<td>{escape(show(cell))}</td>' for cell in row)}</tr>" for row in table.rows
-    )
+    body = "".join(f"<tr>{''.join(f'<td>{escape(show(cell))}</td>' for cell in row)}</tr>" for row in table.rows)
     return f"<table><caption>{escape(table.title)}</caption><tr>{head}</tr>{body}</table>"

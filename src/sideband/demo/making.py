@@ -1,52 +1,26 @@
 """Writes a demo's files and its job file."""
 
-from importlib import resources
+from importlib import import_module, resources
 from pathlib import Path
 
-import numpy as np
-
-from sideband.core.context import Context
 from sideband.core.errors import InputError, require
-from sideband.core.output import atomic_file
-from sideband.demo import physics
-from sideband.demo.nanoaod import Process, write_data, write_simulation
+from sideband.core.output import atomic_file, atomic_folder
 
-KINDS = ("search", "classify")
-LUMINOSITY = 10.0
-BACKGROUNDS = {
-    "ttbar": Process(physics.ttbar, 9.0, negative=0.1),
-    "wjets": Process(physics.wjets, 4.0, negative=0.18),
-    "single_top": Process(physics.single_top, 1.5),
-}
-STOP = Process(physics.stop(500), 0.012)
-_EVENTS = {"stop": 25_000, "ttbar": 200_000, "wjets": 80_000, "single_top": 30_000}
+KINDS = {"search": "stops", "cms": "cms", "atlas": "atlas", "lhcb": "lhcb"}
+"""Each demo, and the module that writes its files."""
 
 
-def make(kind: str, folder: Path, context: Context) -> Path:
-    """Return the job file's path. The data hold no signal."""
+def make(kind: str, folder: Path, strength: float = 0.0) -> Path:
+    """Return the job file's path. The data hold a signal of the given strength."""
     require(kind, KINDS, "demo")
-    files = resources.files("sideband.demo")
-    texts = {
-        each: (files / "samples.yaml").read_bytes() + (files / f"{each}.yaml").read_bytes() for each in KINDS
-    }
+    texts = {each: (resources.files("sideband.demo") / f"{each}.yaml").read_bytes() for each in KINDS}
     job = folder / "job.yaml"
     if job.exists() and (job.is_dir() or job.read_bytes() not in texts.values()):
         raise InputError(
             f"{job} is not the demo's own. Run it with 'sideband run', or choose another folder with --out."
         )
-    list(
-        context.map(
-            _write, [folder / "demo_files" / f"{name}.root" for name in (*_EVENTS, "data")], "Generating"
-        )
-    )
+    with atomic_folder(folder / "demo_files") as scratch:
+        import_module(f"sideband.demo.{KINDS[kind]}").write(scratch, strength)
     with atomic_file(job) as temporary:
         temporary.write_bytes(texts[kind])
     return job
-
-
-def _write(path: Path, context: Context) -> None:
-    random = np.random.default_rng(list(path.stem.encode()))
-    if path.stem == "data":
-        write_data(path, list(BACKGROUNDS.values()), LUMINOSITY, random, [315252, 315255, 315257])
-    else:
-        write_simulation(path, BACKGROUNDS.get(path.stem, STOP), random, _EVENTS[path.stem])

@@ -40,20 +40,17 @@ def reconstruct(process: Process, random: Random, count: int) -> ak.Array:
     muons["mass"] = np.full((count, 1), 0.1057)
     muons["pfRelIso04_all"] = random.exponential(0.035 if process.isolated else 0.45, (count, 1))
     muons["charge"] = random.choice(np.array([-1, 1], dtype=np.int32), (count, 1))
-    x, y = (
-        collision.invisible[1:3]
-        - np.sum(partons[1:3] * (response - 1), axis=-1)
-        + random.normal(0, 16, (2, count))
-    )
+    x, y = collision.invisible[1:3] - np.sum(partons[1:3] * (response - 1), axis=-1) + random.normal(0, 16, (2, count))
+    jets["muonIdx1"] = np.full(true_pt.shape, -1)
+    as_jet = muons | {"btagDeepFlavB": np.zeros((count, 1)), "muonIdx1": np.zeros((count, 1), dtype=int)}
+    jets = {name: np.hstack([values, as_jet[name]]) for name, values in jets.items()}  # as NanoAOD lists it
     columns = {
         "Jet": _collection(jets, 20, 4.7),
         "Muon": _collection(muons, 15, 2.4),
         "MET_pt": np.hypot(x, y).astype(np.float32),
         "MET_phi": np.arctan2(y, x).astype(np.float32),
         "PV_npvs": random.poisson(30, count).astype(np.int32),
-        "HLT_IsoMu24": (muons["pt"][:, 0] > 24)
-        & (np.abs(muons["eta"][:, 0]) < 2.4)
-        & (random.random(count) < 0.92),
+        "HLT_IsoMu24": (muons["pt"][:, 0] > 24) & (np.abs(muons["eta"][:, 0]) < 2.4) & (random.random(count) < 0.92),
     }
     return ak.Array(columns)
 
@@ -75,40 +72,35 @@ def _collection(fields: Mapping[str, Array], least_pt: float, most_eta: float) -
     return ak.unflatten(ak.zip(flat), seen.sum(axis=1))
 
 
-def write_simulation(path: Path, process: Process, random: Random, count: int) -> None:
-    """A file skimmed by the trigger, whose ``Runs`` tree has the sum of weights before that."""
+def random_for(name: str) -> Random:
+    return np.random.default_rng(list(name.encode()))
+
+
+def simulate(process: Process, random: Random, count: int) -> dict[str, ak.Array]:
+    """``Events`` that the trigger has skimmed, and ``Runs`` with the sum of weights before that."""
     events = reconstruct(process, random, count)
     weights = np.where(random.random(count) < process.negative, -1, 1) * 72.7
     pileup = (np.asarray(events.PV_npvs) - 30) / 30
     hardness = np.log1p(np.asarray(ak.sum(events.Jet.pt, axis=1)) / 300)[:, None] - 0.7
     floats = {
         "genWeight": weights,
-        **{
-            f"puWeight{side}": 1 + slope * pileup
-            for side, slope in (("", 0.0), ("Up", 0.25), ("Down", -0.25))
-        },
+        **{f"puWeight{side}": 1 + slope * pileup for side, slope in (("", 0.0), ("Up", 0.25), ("Down", -0.25))},
         "PSWeight": np.exp(hardness * [0.07, 0.02, -0.07, -0.02]),
-        "LHEScaleWeight": np.exp(
-            (0.04 + 0.06 * hardness) * np.array([1.5, 1, 0.4, 0.5, 0, -0.4, -0.5, -1, -1.3])
-        ),
+        "LHEScaleWeight": np.exp((0.04 + 0.06 * hardness) * np.array([1.5, 1, 0.4, 0.5, 0, -0.4, -0.5, -1, -1.3])),
         "LHEPdfWeight": 1 + (0.01 + 0.02 * hardness) * np.r_[0, np.random.default_rng(1).normal(size=10)],
     }
     for name, values in floats.items():
         events[name] = ak.from_regular(values.astype(np.float32), axis=None)
     runs = {"genEventSumw": np.array([weights.sum()]), "genEventCount": np.array([count])}
-    write_trees(path, {"Events": _numbered(events, random, [1])[events.HLT_IsoMu24], "Runs": ak.Array(runs)})
+    return {"Events": _numbered(events, random, [1])[events.HLT_IsoMu24], "Runs": ak.Array(runs)}
 
 
-def write_data(
-    path: Path, processes: Sequence[Process], luminosity: float, random: Random, runs: Sequence[int]
-) -> None:
+def collide(processes: Sequence[Process], luminosity: float, random: Random, runs: Sequence[int]) -> ak.Array:
     """Pseudo-data: each process in the numbers that its cross-section gives, with no weights."""
-    counts = [random.poisson(1000 * luminosity * process.cross_section) for process in processes]
-    events = ak.concatenate(
-        [reconstruct(each, random, count) for each, count in zip(processes, counts, strict=True)]
-    )
+    counts = [(each, random.poisson(1000 * luminosity * each.cross_section)) for each in processes]
+    events = ak.concatenate([reconstruct(each, random, count) for each, count in counts if count])
     events = events[random.permutation(len(events))]
-    write_trees(path, {"Events": _numbered(events, random, runs)[events.HLT_IsoMu24]})
+    return _numbered(events, random, runs)[events.HLT_IsoMu24]
 
 
 def _numbered(events: ak.Array, random: Random, runs: Sequence[int]) -> ak.Array:
@@ -120,12 +112,7 @@ def _numbered(events: ak.Array, random: Random, runs: Sequence[int]) -> ak.Array
 
 
 def write_trees(path: Path, trees: Mapping[str, Any]) -> None:
-    with (
-        atomic_file(path) as temporary,
-        uproot.recreate(temporary.open("w+b"), compression=uproot.LZ4(1)) as file,
-    ):
+    with uproot.recreate(path.open("w+b"), compression=uproot.ZSTD(1)) as file:
         for name, events in trees.items():
             columns = {field: events[field] for field in events.fields}
-            file.mktree(name, {field: values.type.content for field, values in columns.items()}).extend(
-                columns
-            )
+            file.mktree(name, {field: values.type.content for field, values in columns.items()}).extend(columns)

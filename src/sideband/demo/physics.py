@@ -37,10 +37,7 @@ def four_vector(pt: Array, rapidity: Array, phi: Array, mass: Array | float) -> 
 def _produce(random: Random, mass: Array, typical_pt: float) -> Array:
     count = len(mass)
     return four_vector(
-        random.gamma(2, typical_pt / 2, count),
-        random.normal(0, 0.8, count),
-        random.uniform(-np.pi, np.pi, count),
-        mass,
+        random.gamma(2, typical_pt / 2, count), random.normal(0, 0.8, count), random.uniform(-np.pi, np.pi, count), mass
     )
 
 
@@ -65,9 +62,7 @@ def _recoil(random: Random, system: Array, jets: int) -> list[Array]:
     kicks = random.normal(0, 38, (jets, 2, count))
     shares = random.dirichlet(np.ones(jets), count).T[:, None]
     momenta = kicks - kicks.mean(axis=0) - shares * system[1:3]
-    return [
-        four_vector(np.hypot(x, y), random.normal(0, 1.3, count), np.arctan2(y, x), 0.0) for x, y in momenta
-    ]
+    return [four_vector(np.hypot(x, y), random.normal(0, 1.3, count), np.arctan2(y, x), 0.0) for x, y in momenta]
 
 
 def _top_pair(random: Random, first: Array, second: Array, system: Array, dileptonic: float) -> Collision:

@@ -26,9 +26,7 @@ class Chunk:
     def __init__(self, part: Sample) -> None:
         (self.source,) = part.sources
         self.part, self.selection = part, part.selection
-        self.stored = Frame(
-            self.source.names, self.source.value, len(self.source), self.selection.definitions
-        )
+        self.stored = Frame(self.source.names, self.source.value, len(self.source), self.selection.definitions)
         self.changed: set[str] = set()
         """The columns in which a variation differs from the chunk that it was made from."""
 
@@ -66,12 +64,8 @@ class Chunk:
             frame = _with(self._raw, new).varied(first)
             chunk.prepared = prepare(self.selection.prepare, frame, self.part.name, variation)
             if lacking := set(self.prepared) - set(chunk.prepared):
-                raise InputError(
-                    f"'prepare' returns {min(lacking)!r}, but not for the variation {variation!r}"
-                )
-            chunk.changed |= {
-                k for k, v in self.prepared.items() if not plain(v).same(plain(chunk.prepared[k]))
-            }
+                raise InputError(f"'prepare' returns {min(lacking)!r}, but not for the variation {variation!r}")
+            chunk.changed |= {k for k, v in self.prepared.items() if not plain(v).same(plain(chunk.prepared[k]))}
             frame = _with(frame, chunk.prepared)
         chunk.uncut = frame.varied(later)
         return chunk

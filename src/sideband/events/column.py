@@ -93,9 +93,7 @@ class Column:
 
     def same(self, other: Column) -> bool:
         """Whether both have the same lists, values and missing values."""
-        pairs = zip(
-            (self.values, self.mask, *self.counts), (other.values, other.mask, *other.counts), strict=False
-        )
+        pairs = zip((self.values, self.mask, *self.counts), (other.values, other.mask, *other.counts), strict=False)
         return all(np.array_equal(a, b, equal_nan=a is self.values and self.kind == "f") for a, b in pairs)  # type: ignore[arg-type]
 
     def take(self, rows: Array) -> Column:
@@ -105,9 +103,7 @@ class Column:
         counts = []
         for level in self.counts:
             counts.append(level[rows])
-            rows = (
-                np.repeat(rows, level) if rows.dtype == bool else ranges(starts_of(level)[rows], counts[-1])
-            )
+            rows = np.repeat(rows, level) if rows.dtype == bool else ranges(starts_of(level)[rows], counts[-1])
         return Column(self.values[rows], tuple(counts), None if self.mask is None else self.mask[rows])
 
     def inner(self, levels: int = 1) -> Column:

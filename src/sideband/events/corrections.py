@@ -21,9 +21,7 @@ def _json(path: Path) -> Any:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
             return json.load(file)
     except (OSError, EOFError, ValueError, RecursionError) as error:
-        raise InputError(
-            f"cannot read {path} as JSON: {getattr(error, 'strerror', None) or error}"
-        ) from error
+        raise InputError(f"cannot read {path} as JSON: {getattr(error, 'strerror', None) or error}") from error
 
 
 @dataclass(frozen=True)

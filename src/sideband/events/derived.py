@@ -20,14 +20,8 @@ def from_data(
 
     def derived(sample: Sample, sign: int) -> Sample:
         own = sample.selection
-        changes = {
-            "define": own.define | added.define,
-            "cut": own.cut + added.cut,
-            "weight": own.weight + added.weight,
-        }
+        changes = {"define": own.define | added.define, "cut": own.cut + added.cut, "weight": own.weight + added.weight}
         selection = own.model_copy(update=changes)
         return sample.replace(selection=selection, scale=sign * sample.scale, origin=sample, is_data=sign > 0)
 
-    return [
-        derived(sample, sign) for sign, each in ((1, data), (-1, subtract)) for sample in as_samples(each)
-    ]
+    return [derived(sample, sign) for sign, each in ((1, data), (-1, subtract)) for sample in as_samples(each)]

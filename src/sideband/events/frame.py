@@ -106,9 +106,7 @@ class Frame:
         frame._shifted_from = (self, columns) if columns else None
         return frame
 
-    def extended(
-        self, definitions: Mapping[str, str | Correction], values: Mapping[str, Callable[[], Value]]
-    ) -> Frame:
+    def extended(self, definitions: Mapping[str, str | Correction], values: Mapping[str, Callable[[], Value]]) -> Frame:
         """These events with more definitions, which yield to the frame's own, and with supplied columns."""
 
         def read(key: str) -> Value:
@@ -126,9 +124,7 @@ class Frame:
             if column.kind not in "fiu":
                 return column
             found = reduce(np.logical_or, (column.values == marker for marker in markers))
-            return Column.of(
-                column.values, column.counts, found if column.mask is None else found | column.mask
-            )
+            return Column.of(column.values, column.counts, found if column.mask is None else found | column.mask)
 
         def read(key: str) -> Value:
             return mapped(self._value(key), mark)
@@ -174,9 +170,7 @@ class Frame:
     def _collection(self, name: str) -> Objects | None:
         prefix = f"{canonical(name)}_"
         fields = [
-            key.removeprefix(prefix)
-            for key in (*self.names.aliases, *self.definitions)
-            if key.startswith(prefix)
+            key.removeprefix(prefix) for key in (*self.names.aliases, *self.definitions) if key.startswith(prefix)
         ]
 
         def field(field: str) -> Column:
@@ -216,14 +210,10 @@ class Frame:
         if kind in ("call", "method"):
             return functions.call(value, operands)
         if kind == "chain":
-            tests = (
-                operators.apply(symbol, *pair) for symbol, pair in zip(value, pairwise(operands), strict=True)
-            )
+            tests = (operators.apply(symbol, *pair) for symbol, pair in zip(value, pairwise(operands), strict=True))
             return reduce(lambda a, b: operators.apply("&&", a, b), tests)
         return reduce(
-            lambda a, step: operators.apply(step[0], a, step[1]),
-            zip(value, operands[1:], strict=True),
-            operands[0],
+            lambda a, step: operators.apply(step[0], a, step[1]), zip(value, operands[1:], strict=True), operands[0]
         )
 
     def _attribute(self, node: Node) -> Value:

@@ -29,9 +29,7 @@ def _total(operation: np.ufunc, neutral: int, column: Column) -> Column:
 
 
 def _sum(value: Value) -> Value:
-    return (
-        combine(partial(_total, np.add, 0), value) if isinstance(value, Objects) else _total(np.add, 0, value)
-    )
+    return combine(partial(_total, np.add, 0), value) if isinstance(value, Objects) else _total(np.add, 0, value)
 
 
 def _length(value: Value) -> Column:
@@ -91,9 +89,7 @@ def _position(of: np.ufunc, value: Value) -> Column:
 def _is_missing(value: Value) -> Column:
     column = value.typical() if isinstance(value, Objects) else value
     missing = column.missing
-    return Column(
-        np.zeros(column.values.shape, dtype=bool) if missing is None else np.asarray(missing), column.counts
-    )
+    return Column(np.zeros(column.values.shape, dtype=bool) if missing is None else np.asarray(missing), column.counts)
 
 
 def _where(condition: Value, chosen: Value, otherwise: Value) -> Column:
@@ -203,8 +199,13 @@ _SYNONYMS = {
     **dict.fromkeys(["length$", "num", "size"], "len"),
     **dict.fromkeys(["alt$", "fill_none"], "fill_missing"),
     **dict.fromkeys(["isnan", "is_none"], "is_missing"),
-    "sum$": "sum", "fabs": "abs", "power": "pow", "minimum": "min", "maximum": "max",
-    "deltaphi": "delta_phi", "deltar": "delta_r",
+    "sum$": "sum",
+    "fabs": "abs",
+    "power": "pow",
+    "minimum": "min",
+    "maximum": "max",
+    "deltaphi": "delta_phi",
+    "deltar": "delta_r",
 }
 
 

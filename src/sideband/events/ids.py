@@ -18,9 +18,7 @@ _USUAL = (("run", "runnumber"), ("luminosityblock", "lumiblock"), ("event", "eve
 
 def usual_columns(source: Source) -> list[str]:
     """The source's run, luminosity block and event number, with "" for those that it lacks."""
-    columns = {
-        canonical(name).lower().removeprefix("eventinfoauxdyn_"): name for name in source.names.columns
-    }
+    columns = {canonical(name).lower().removeprefix("eventinfoauxdyn_"): name for name in source.names.columns}
     return [next((written(columns[name]) for name in names if name in columns), "") for names in _USUAL]
 
 

@@ -25,10 +25,7 @@ class StoredSum(Options):
 
     @model_validator(mode="after")
     def _one_place(self) -> "StoredSum":
-        if {key for key, value in self if value is not None} not in (
-            {"tree", "branch"},
-            {"histogram", "bin"},
-        ):
+        if {key for key, value in self if value is not None} not in ({"tree", "branch"}, {"histogram", "bin"}):
             raise InputError("give either 'tree' and 'branch', or 'histogram' and 'bin'")
         return self
 
@@ -51,16 +48,12 @@ def sum_of_weights(sample: Sample, generator_weight: str, stored: StoredSum | No
     for path in dict.fromkeys(tree.path for tree in trees):
         recorded = stored.of(path) if stored else _from_runs(path, generator_weight)
         if recorded is None:
-            uncut = sample.selection.model_copy(
-                update={"cut": (), "weight": (generator_weight,), "lumi_mask": None}
-            )
+            uncut = sample.selection.model_copy(update={"cut": (), "weight": (generator_weight,), "lumi_mask": None})
             own = sample.replace(sources=tuple(tree for tree in trees if tree.path == path), selection=uncut)
             recorded = sum(float(part.weights.sum()) for part in own.parts())
         total += recorded
     if not (np.isfinite(total) and total > 0):
-        raise InputError(
-            f"the generator weights sum to {total:g}, so no cross-section can be shared among them"
-        )
+        raise InputError(f"the generator weights sum to {total:g}, so no cross-section can be shared among them")
     return total
 
 

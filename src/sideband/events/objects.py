@@ -46,9 +46,7 @@ class Objects:
     def _stored(self) -> dict[str, str]:
         """The field that holds each kinematic quantity."""
         lower = {field.lower(): field for field in self.fields}
-        return {
-            name: lower[s] for name, spellings in _SPELLINGS.items() for s in spellings[::-1] if s in lower
-        }
+        return {name: lower[s] for name, spellings in _SPELLINGS.items() for s in spellings[::-1] if s in lower}
 
     def typical(self) -> Column:
         """A field that tells how many objects each event has."""
@@ -61,9 +59,7 @@ class Objects:
         quantity = _QUANTITY.get(name.lower())
         if quantity in self._stored:
             return self.column(self._stored[quantity])
-        if members := [
-            field.removeprefix(f"{name}_") for field in self.fields if field.startswith(f"{name}_")
-        ]:
+        if members := [field.removeprefix(f"{name}_") for field in self.fields if field.startswith(f"{name}_")]:
             return Objects(members, lambda field: self.column(f"{name}_{field}"))
         if quantity is None:
             raise ExpressionError(f"there is no field {name!r}. {suggest(name, self.fields)}")
@@ -121,7 +117,5 @@ def mapped(value: Value, function: Callable[[Column], Column]) -> Value:
 def plain(value: Value) -> Column:
     """The value, if it is numbers and not objects."""
     if isinstance(value, Objects):
-        raise ExpressionError(
-            f"it uses a collection where numbers are needed. Name a field, as in .{value.fields[0]}"
-        )
+        raise ExpressionError(f"it uses a collection where numbers are needed. Name a field, as in .{value.fields[0]}")
     return value

@@ -23,10 +23,7 @@ def arithmetic(function: np.ufunc, left: Column, right: Column) -> Column:
     (left, right), counts = aligned([left, right])
     missing = any_missing([left, right])
     dtype: type = np.int64
-    if function not in (np.add, np.subtract, np.multiply) and np.uint64 in (
-        left.values.dtype,
-        right.values.dtype,
-    ):
+    if function not in (np.add, np.subtract, np.multiply) and np.uint64 in (left.values.dtype, right.values.dtype):
         dtype = np.uint64  # event numbers beyond 2^63
     if function in (np.remainder, np.floor_divide):
         missing = (right.values == 0) | (False if missing is None else missing)
@@ -62,9 +59,7 @@ def negate(column: Column) -> Column:
 def invert(column: Column) -> Column:
     """``~``, which Python users write for 'not' and C users for the complement of a bit mask."""
     if column.kind != "b":
-        raise ExpressionError(
-            "'~' is for conditions. Write !x or x == 0 for a number, and (x & 4) == 0 for a bit."
-        )
+        raise ExpressionError("'~' is for conditions. Write !x or x == 0 for a number, and (x & 4) == 0 for a bit.")
     return negate(column)
 
 

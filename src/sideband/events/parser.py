@@ -55,10 +55,7 @@ def parse(text: str) -> Node:
 class _Parser:
     def __init__(self, text: str) -> None:
         found = [(str(m.lastgroup), m[str(m.lastgroup)]) for m in _TOKEN.finditer(text.rstrip())]
-        tokens = [
-            ("operator", _WORDS[t.lower()]) if k == "name" and t.lower() in _WORDS else (k, t)
-            for k, t in found
-        ]
+        tokens = [("operator", _WORDS[t.lower()]) if k == "name" and t.lower() in _WORDS else (k, t) for k, t in found]
         self.tokens = [("end", ""), *reversed(tokens)]
         self.depth = 0
 
@@ -79,9 +76,7 @@ class _Parser:
 
     def unexpected(self, wanted: str = "a value is missing") -> NoReturn:
         if self.kind == "end":
-            raise ExpressionError(
-                f"{wanted} at the end. In a YAML list, quote an expression that has a comma."
-            )
+            raise ExpressionError(f"{wanted} at the end. In a YAML list, quote an expression that has a comma.")
         hint = " Compare with ==, <= or >=." if self.operator == "=" else ""
         raise ExpressionError(f"{self.tokens[-1][1]!r} is not expected there.{hint}")
 

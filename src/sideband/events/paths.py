@@ -28,9 +28,7 @@ def _matches(text: str, folder: Path) -> list[tuple[str, str | None]]:
         url = re.fullmatch(r"(.+\.root[^/:]*):(.+)", text)
         return [(url[1], url[2]) if url else (text, None)]
     # A colon may belong to the path or introduce the tree, so try the longest path first.
-    splits = [(text, "")] + [
-        (text[:at], text[at + 1 :]) for at in range(len(text) - 1, 0, -1) if text[at] == ":"
-    ]
+    splits = [(text, "")] + [(text[:at], text[at + 1 :]) for at in range(len(text) - 1, 0, -1) if text[at] == ":"]
     for pattern, tree in splits:
         pattern = os.path.expanduser(pattern)  # noqa: PTH111 (unlike Path's, it leaves an unknown ~name alone)
         literal = os.path.isfile(folder / pattern)  # noqa: PTH113 (unlike Path's, it takes any text)
@@ -41,6 +39,4 @@ def _matches(text: str, folder: Path) -> list[tuple[str, str | None]]:
     if os.path.isdir(wanted):  # noqa: PTH112
         raise InputError(f"{wanted} is a folder. For the files in it, write {text.rstrip('/')}/*.root")
     nearby = glob.glob("*.root", root_dir=wanted.parent)  # noqa: PTH207
-    raise InputError(
-        f"no file matches {wanted}. {suggest(wanted.name, sorted(nearby)) if nearby else ''}".strip()
-    )
+    raise InputError(f"no file matches {wanted}. {suggest(wanted.name, sorted(nearby)) if nearby else ''}".strip())

@@ -70,9 +70,7 @@ def _users_code() -> Iterator[None]:
         raise
     except Exception as error:
         ours = (__file__, "<frozen ", importlib.__file__)
-        calls = [
-            call for call in traceback.extract_tb(error.__traceback__) if not call.filename.startswith(ours)
-        ]
+        calls = [call for call in traceback.extract_tb(error.__traceback__) if not call.filename.startswith(ours)]
         calls = [call for call in calls if not call.filename.endswith("contextlib.py")]
         place = f"{calls[0].filename}, line {calls[0].lineno}: " if calls else ""
         raise InputError(f"{place}{type(error).__name__}: {error}") from error

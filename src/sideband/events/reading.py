@@ -45,9 +45,7 @@ class Reading(Selection):
         selection = {key: getattr(self, key) for key in Selection.model_fields}
         selection["weight"] = (*filter(None, [self.generator_weight]), *self.weight)
         sample = own = Sample(sources[0], name=self.name, era=self.era, **selection).replace(sources=sources)
-        friends = (
-            self.friends.items() if isinstance(self.friends, dict) else (("", (f,)) for f in self.friends)
-        )
+        friends = self.friends.items() if isinstance(self.friends, dict) else (("", (f,)) for f in self.friends)
         for alias, friend_files in friends:
             friend = _trees(friend_files, None, folder)
             sample = sample.with_friend(friend, alias or friend[0].tree.replace("/", "_"))
@@ -71,9 +69,7 @@ class Reading(Selection):
         return self.cross_section * PICOBARN * self.luminosity / total
 
 
-def _trees(
-    files: PathLike | Iterable[PathLike], tree: str | None, folder: Path | None
-) -> tuple[TreeSource, ...]:
+def _trees(files: PathLike | Iterable[PathLike], tree: str | None, folder: Path | None) -> tuple[TreeSource, ...]:
     sources: dict[tuple[str, str], TreeSource] = {}
     for path, named in expand(files, folder):
         source = TreeSource.open(path, named or tree)

@@ -66,9 +66,7 @@ def open_file(path: str) -> Any:
 def tree_names(path: str) -> list[str]:
     """The paths of a file's TTrees and RNTuples, each once however many cycles it has."""
     with reading(path):
-        return [
-            name for name, kind in open_file(path).classnames(cycle=False).items() if kind in _TREE_CLASSES
-        ]
+        return [name for name, kind in open_file(path).classnames(cycle=False).items() if kind in _TREE_CLASSES]
 
 
 @lru_cache(maxsize=32)
@@ -80,13 +78,9 @@ def _branches(path: str, tree: str, stamp: tuple[int, ...]) -> tuple[Any, dict[s
             leaves = {name: branch for name, branch in stored.iteritems() if not branch.branches}
         else:  # RNTuple.keys() takes time quadratic in the number of fields
             fields = {field.path: field for field in stored.all_fields if field.path is not None}
-            parents = {
-                name.removesuffix(f".{field.name}") for name, field in fields.items() if not field.top_level
-            }
+            parents = {name.removesuffix(f".{field.name}") for name, field in fields.items() if not field.top_level}
             leaves = {name: field for name, field in fields.items() if name not in parents}
-            leaves = {
-                name: field for name, field in leaves.items() if not re.match(r"_collection\d+\.", name)
-            }
+            leaves = {name: field for name, field in leaves.items() if not re.match(r"_collection\d+\.", name)}
     return stored, leaves, names_of(tuple(leaves))
 
 
@@ -110,9 +104,7 @@ class TreeSource(Source):
             events = [name for name in trees if not _BOOKKEEPING.fullmatch(name)] or trees
             if len(events) != 1:
                 choice = f"Name one, as in {Path(path).name}:{events[0]}." if events else ""
-                raise InputError(
-                    f"{path} has {len(events)} event trees {events[:12] or ''}. {choice}".strip()
-                )
+                raise InputError(f"{path} has {len(events)} event trees {events[:12] or ''}. {choice}".strip())
             tree = events[0]
         tree = tree.strip("/")
         with within(path):

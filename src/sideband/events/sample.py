@@ -44,9 +44,7 @@ class Sample:
     """For a part of a background from data, the sample that it was selected from."""
     is_data: bool = False
 
-    def __init__(
-        self, events: Any, *, weight: Any = (), name: str = "", era: str = "", **options: Any
-    ) -> None:
+    def __init__(self, events: Any, *, weight: Any = (), name: str = "", era: str = "", **options: Any) -> None:
         source: Source = events if isinstance(events, Source) else ArraySource(events)
         if np.ndim(weight) and len(weight) and not any(isinstance(factor, str) for factor in weight[:9]):
             if len(weight) != len(source):

@@ -127,9 +127,7 @@ class ArraySource(Source):
 
     def __getstate__(self) -> dict[str, Any]:
         """A part travels without the whole array."""
-        return {"identity": self.identity} | {
-            key: value for key, value in vars(self).items() if key != "_whole"
-        }
+        return {"identity": self.identity} | {key: value for key, value in vars(self).items() if key != "_whole"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _whole=self)

@@ -6,11 +6,15 @@ Templates are filled on a fine grid, and dynamic programming finds the merging w
 
 a bin's share of the exclusion statistic. The last term makes the limit 3 events, as it is, where b vanishes. mu is
 the limit that this sum predicts, so the signal's normalisation plays no part.
+
+s and b are smoothed for this choice. Otherwise it would put edges around downward fluctuations of the simulated
+background, and data with no signal would show an excess of about one sigma.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import expit
 
 from sideband.core.arrays import Array
 
@@ -18,6 +22,7 @@ FEWEST = 10
 """Effective simulated background events in each bin."""
 MOST_BINS = 20
 _WORTH = 0.002  # the share of the sensitivity that a further bin must add
+_KNOTS = 24
 _CRITICAL = 1.96**2
 
 
@@ -29,9 +34,7 @@ def fine_edges(signal: Array, background: Array) -> Array:
         middle = float(both[0]) if len(both) else 0.0
         return middle + max(abs(middle), 1) * np.array([-0.5, 0.5])
     tail = np.geomspace(1, max(len(background) // 5, 1), 90).astype(int)
-    picks = [
-        each[np.linspace(0, len(each) - 1, 61).astype(int)] for each in (signal, background) if len(each)
-    ]
+    picks = [each[np.linspace(0, len(each) - 1, 61).astype(int)] for each in (signal, background) if len(each)]
     picks += [background[tail[::2] - 1], background[-tail]] if len(background) else []
     distinct = np.unique(both)
     chosen = np.unique(np.concatenate([*picks, np.linspace(both.min(), both.max(), 41)]))
@@ -60,38 +63,51 @@ def merge(regions: Sequence[Array], most: Sequence[int | None]) -> list[Array]:
 
     A region's rows are its signal, its background and the background's variance. With ``most`` None it keeps all.
     """
-    kept = [
-        np.arange(r.shape[1] + 1) if n is None else np.array([0, r.shape[1]])
-        for r, n in zip(regions, most, strict=True)
-    ]
+    kept = [np.arange(region.shape[1] + 1) for region in regions]
+    spans = {at: _spans(regions[at]) for at, limit in enumerate(most) if limit is not None}
+    for at in spans:
+        kept[at] = kept[at][[0, -1]]
     for _ in range(3):
-        merged = [np.add.reduceat(r, edges[:-1], axis=1) for r, edges in zip(regions, kept, strict=True)]
+        merged = [np.add.reduceat(region, edges[:-1], axis=1) for region, edges in zip(regions, kept, strict=True)]
         strength = rough_limit(*np.hstack(merged))
-        gains = [None if n is None else _gains(r, strength) for r, n in zip(regions, most, strict=True)]
-        best = [
-            None if g is None or n is None else _partitions(g, n) for g, n in zip(gains, most, strict=True)
-        ]
-        total = sum(max(value for value, _ in options) for options in best if options)
-        kept = [
-            max(options, key=lambda option: option[0] - _WORTH * total * len(option[1]))[1]
-            if options
-            else edges
-            for options, edges in zip(best, kept, strict=True)
-        ]
-    return [
-        edges if n is None or g is None else _subdivided(edges, r[1], np.isfinite(g), n)
-        for edges, r, g, n in zip(kept, regions, gains, most, strict=True)
-    ]
+        total = sensitivity(strength, *np.hstack(merged)).sum()
+        for at, (sums, valid) in spans.items():
+            if options := _partitions(np.where(valid, sensitivity(strength, *sums), -np.inf), most[at] or 1):
+                kept[at] = max(options, key=lambda option: option[0] - _WORTH * total * len(option[1]))[1]
+    for at, (_, valid) in spans.items():
+        kept[at] = _subdivided(kept[at], regions[at][1], valid, most[at] or 1)
+    return kept
 
 
-def _gains(region: Array, strength: float) -> Array:
-    """At [i, j], the sensitivity of a bin from edge i to edge j, or -inf if that is no valid bin."""
-    size = region.shape[1]
-    spans = np.zeros((3, size + 1, size + 1))
-    spans[:, :-1, 1:] = np.cumsum(np.triu(np.broadcast_to(region[:, None], (3, size, size))), axis=2)
-    signal, background, variance = spans
+def _spans(region: Array) -> tuple[Array, Array]:
+    """At [i, j], the smoothed sums of a bin from edge i to edge j, and whether that bin is valid."""
+    rows, size = np.vstack([region, _smoothed(*region)]), region.shape[1]
+    spans = np.zeros((5, size + 1, size + 1))
+    spans[:, :-1, 1:] = np.cumsum(np.triu(np.broadcast_to(rows[:, None], (5, size, size))), axis=2)
+    signal, background, variance, smooth_signal, smooth_background = spans
     valid = (background > 0) & (background**2 >= FEWEST * variance * (1 - 1e-9)) & (signal >= 0)
-    return np.where(valid, sensitivity(strength, signal, background, variance), -np.inf)
+    variance = smooth_background * np.divide(variance, background, out=np.zeros_like(variance), where=valid)
+    return np.array([smooth_signal, smooth_background, variance]), valid
+
+
+def _smoothed(signal: Array, background: Array, variance: Array) -> Array:
+    """Share out each fine bin by a penalised logistic spline in the rank of the observable among both classes."""
+    totals = np.array([[signal.sum()], [background.sum()]])
+    if totals.min() <= 0:
+        return np.array([signal, background])
+    shapes = np.maximum([signal, background], 0) / totals
+    both = shapes.sum(axis=0)
+    rank = (np.cumsum(both) - both / 2) / both.sum()
+    basis = np.maximum(1 - np.abs(rank[:, None] * (_KNOTS - 1) - np.arange(_KNOTS)), 0)
+    curvature = np.diff(np.eye(_KNOTS), 2, axis=0)
+    penalty = (3 * curvature.T @ curvature + 1e-4 * np.eye(_KNOTS)) * variance.sum() / background.sum() ** 2
+    logits = np.zeros(_KNOTS)
+    for _ in range(60):
+        share = expit(basis @ logits)
+        information = basis.T @ (basis * (both * share * (1 - share))[:, None]) + penalty
+        step = np.linalg.solve(information, basis.T @ (shapes[0] - both * share) - penalty @ logits)
+        logits += step / max(1, np.abs(step).max() / 2)
+    return both * totals * [share, 1 - share]
 
 
 def _partitions(gains: Array, most: int) -> list[tuple[float, Array]]:

@@ -24,12 +24,8 @@ class Datacard:
         for column, (_, sample) in enumerate(self._columns):
             for modifier in sample["modifiers"]:
                 if modifier["type"] in ("normsys", "histosys"):
-                    self._effects.setdefault(modifier["name"], {}).setdefault(column, {}).update(
-                        modifier["data"]
-                    )
-        self._processes = list(
-            dict.fromkeys([templates.signal, *(sample["name"] for _, sample in self._columns)])
-        )
+                    self._effects.setdefault(modifier["name"], {}).setdefault(column, {}).update(modifier["data"])
+        self._processes = list(dict.fromkeys([templates.signal, *(sample["name"] for _, sample in self._columns)]))
         self._region, self._systematic = _words(list(templates.channels)), _words(list(self._effects))
         self._process = _words(["data_obs", *self._processes], reserved=1)
 
@@ -42,9 +38,7 @@ class Datacard:
 
         def add(region: str, name: str, values: Any, variances: Any) -> None:
             channel = self._templates.channels[region]
-            stored[f"{self._region[region]}/{name}"] = histogram(
-                channel.edges, channel.observable, values, variances
-            )
+            stored[f"{self._region[region]}/{name}"] = histogram(channel.edges, channel.observable, values, variances)
 
         for observed in self._workspace["observations"]:
             add(observed["name"], "data_obs", observed["data"], observed["data"])
@@ -70,9 +64,7 @@ class Datacard:
         ]
         for systematic, effects in self._effects.items():
             shape = self._is_shape(systematic)
-            cells = {
-                at: "1" if shape else f"{each['lo']:.6g}/{each['hi']:.6g}" for at, each in effects.items()
-            }
+            cells = {at: "1" if shape else f"{each['lo']:.6g}/{each['hi']:.6g}" for at, each in effects.items()}
             row = [cells.get(column, "-") for column in range(len(self._columns))]
             table.append([self._systematic[systematic], "shape" if shape else "lnN", *row])
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
@@ -82,10 +74,7 @@ class Datacard:
             " ".join(["bin", *regions]),
             " ".join(["observation", *["-1"] * len(regions)]),
             *(" ".join(map(str.ljust, row, widths)).rstrip() for row in table),
-            *(
-                f"norm_{p} rateParam * {p} 1 [0,100]"
-                for p in map(self._process.get, self._templates.floating)
-            ),
+            *(f"norm_{p} rateParam * {p} 1 [0,100]" for p in map(self._process.get, self._templates.floating)),
             "* autoMCStats 0",
         ]
         path.write_text("\n".join(lines) + "\n")

@@ -46,12 +46,8 @@ def templates(
         for place, plain in _slices(histogram, {"process": process, "region": "all", "variation": "nominal"}):
             found.setdefault(place["region"], {}).setdefault(place["process"], {})[place["variation"]] = plain
     processes = list(dict.fromkeys(name for region in found.values() for name in region))
-    backgrounds = (
-        [name for name in processes if name not in (signal, data)] if backgrounds is None else backgrounds
-    )
-    backgrounds, floating = (
-        [names] if isinstance(names, str) else list(names) for names in (backgrounds, floating)
-    )
+    backgrounds = [name for name in processes if name not in (signal, data)] if backgrounds is None else backgrounds
+    backgrounds, floating = ([names] if isinstance(names, str) else list(names) for names in (backgrounds, floating))
     for name in filter(None, [signal, *backgrounds, data]):
         require(name, processes, "process")
     if not backgrounds or len({signal, *backgrounds, data}) < len(backgrounds) + 2:
@@ -72,14 +68,10 @@ def templates(
     return Templates(channels, signal, floating).workspace()
 
 
-def _sizes(
-    normalisations: Mapping[str, Any], processes: list[str]
-) -> dict[str, dict[str, tuple[float, float]]]:
+def _sizes(normalisations: Mapping[str, Any], processes: list[str]) -> dict[str, dict[str, tuple[float, float]]]:
     sizes: dict[str, dict[str, tuple[float, float]]] = {name: {} for name in processes}
     for systematic, stated in normalisations.items():
-        for name, size in (
-            stated if isinstance(stated, Mapping) else dict.fromkeys(processes, stated)
-        ).items():
+        for name, size in (stated if isinstance(stated, Mapping) else dict.fromkeys(processes, stated)).items():
             require(name, processes, "process")
             try:
                 sizes[name][systematic] = factors(TypeAdapter(Size).validate_python(size))
@@ -106,9 +98,7 @@ def _slices(histogram: Any, place: dict[str, Any]) -> Iterator[tuple[dict[str, A
     yield place, histogram
 
 
-def _template(
-    filled: dict[str, Any] | None, edges: Array, sizes: Mapping[str, tuple[float, float]]
-) -> Template:
+def _template(filled: dict[str, Any] | None, edges: Array, sizes: Mapping[str, tuple[float, float]]) -> Template:
     if filled is None:
         return Template(np.zeros(len(edges) - 1), np.zeros(len(edges) - 1))
     require("nominal", filled, "variation")
@@ -116,16 +106,12 @@ def _template(
     changes: dict[str, dict[str, Array]] = {}
     for name, histogram in filled.items():
         values, squares = _sums(histogram, edges)
-        if (
-            name != "nominal" and squares.any()
-        ):  # an empty slice is a variation that this process does not have
+        if name != "nominal" and squares.any():  # an empty slice is a variation that this process does not have
             systematic, side = match.groups() if (match := _SIDE.fullmatch(name)) else (name, "up")
             changes.setdefault(systematic, {})[side.lower()] = (values - nominal)[:, None]
     if twice := set(changes) & set(sizes):
         raise InputError(f"{min(twice)!r} is both a variation and a normalisation")
-    variations = {
-        n: two_sided(nominal, variance, c.get("up"), c.get("down"), False) for n, c in changes.items()
-    }
+    variations = {n: two_sided(nominal, variance, c.get("up"), c.get("down"), False) for n, c in changes.items()}
     variations |= {name: (nominal * up, nominal * down) for name, (up, down) in sizes.items()}
     return Template(nominal, variance, variations)
 

@@ -43,9 +43,7 @@ def read_points(path: Path, workspace: Workspace) -> list[Point]:
         if isinstance(document, list):
             return [Point(path.stem, document)]
         try:
-            points = [
-                Point(str(each["metadata"]["name"]), list(each["patch"])) for each in document["patches"]
-            ]
+            points = [Point(str(each["metadata"]["name"]), list(each["patch"])) for each in document["patches"]]
             digest = document["metadata"].get("digests", {}).get("sha256")
         except (KeyError, TypeError, AttributeError):
             raise InputError(f"{path} is neither a JSON patch nor a patchset") from None

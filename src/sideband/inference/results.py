@@ -75,9 +75,7 @@ class Significance(Result):
 
     def table(self) -> Table:
         return Table(
-            "Discovery significance",
-            ("", "Observed", "Expected at μ = 1"),
-            [("Z", self.observed, self.expected)],
+            "Discovery significance", ("", "Observed", "Expected at μ = 1"), [("Z", self.observed, self.expected)]
         )
 
 
@@ -139,17 +137,11 @@ class Fit(Result):
 
     def table(self) -> Table:
         row = (self.poi, self.values[self.poi], self.errors[self.poi], *self.interval, self.goodness_of_fit)
-        return Table(
-            "Best fit", ("", "Value", "Error", "From", "To (−2Δln L = 1)", "Goodness of fit (p)"), [row]
-        )
+        return Table("Best fit", ("", "Value", "Error", "From", "To (−2Δln L = 1)", "Goodness of fit (p)"), [row])
 
     def sections(self) -> list[Section]:
         items: list[Table | Plot] = [self.table()]
-        free = [
-            name
-            for name, error in self.errors.items()
-            if error and name != self.poi and name not in self.pulls
-        ]
+        free = [name for name, error in self.errors.items() if error and name != self.poi and name not in self.pulls]
         if free:
             rows = [(name, self.values[name], self.errors[name]) for name in free]
             items.append(Table("Free parameters", ("", "Value", "Error"), rows))

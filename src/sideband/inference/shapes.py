@@ -8,9 +8,7 @@ from sideband.core.arrays import Array
 def mirrored(nominal: Array, varied: Array) -> Array:
     """The other side of a one-sided variation. Rises of over 62% are answered by 1 / r^2, which stays positive."""
     ratio = np.divide(varied, nominal, out=np.zeros_like(nominal), where=nominal > 0)
-    return np.where(
-        ratio > 1, nominal * np.maximum(2 - ratio, np.maximum(ratio, 1) ** -2), 2 * nominal - varied
-    )
+    return np.where(ratio > 1, nominal * np.maximum(2 - ratio, np.maximum(ratio, 1) ** -2), 2 * nominal - varied)
 
 
 def smoothed(nominal: Array, variance: Array, changes: Array) -> Array:

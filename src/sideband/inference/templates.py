@@ -58,9 +58,7 @@ class Templates:
                 _require_background(channel, *totals[name][:2])
         everything = np.hstack(list(totals.values()))
         if not everything[0].sum() > 0:
-            raise InputError(
-                f"the signal {self.signal!r} has a yield of {everything[0].sum():g} in the regions"
-            )
+            raise InputError(f"the signal {self.signal!r} has a yield of {everything[0].sum():g} in the regions")
         scale = rough_limit(*everything)
         parameters = [{"name": POI, "inits": [scale / 2], "bounds": [[0.0, max(100 * scale, 10.0)]]}]
         parameters += [
@@ -71,14 +69,10 @@ class Templates:
             for name, channel in self.channels.items()
         ]
         kinds: dict[str, set[str]] = {}
-        for modifier in (
-            m for channel in channels for sample in channel["samples"] for m in sample["modifiers"]
-        ):  # type: ignore[index]
+        for modifier in (m for channel in channels for sample in channel["samples"] for m in sample["modifiers"]):  # type: ignore[index]
             kinds.setdefault(modifier["name"], set()).add(modifier["type"].replace("histosys", "normsys"))  # type: ignore[index]
         if clashes := [name for name, types in kinds.items() if len(types) > 1]:
-            raise InputError(
-                f"the name {clashes[0]!r} belongs to a parameter of the fit. Rename that systematic."
-            )
+            raise InputError(f"the name {clashes[0]!r} belongs to a parameter of the fit. Rename that systematic.")
         if idle := [name for name in self.floating if floating_name(name) not in kinds]:
             raise InputError(f"the floating background {idle[0]!r} has no events in any region")
         return {
@@ -122,9 +116,7 @@ def _split(nominal: Array, sides: Array, background: Array | None) -> dict[str, 
     def matters(changes: Array) -> bool:
         if np.any(np.abs(changes) > _NEGLIGIBLE * (1 - 1e-9) * np.abs(nominal)):
             return True
-        return (
-            background is not None and np.sum(changes**2 / np.where(background, background, 1)) > _UNSEEN**2
-        )
+        return background is not None and np.sum(changes**2 / np.where(background, background, 1)) > _UNSEEN**2
 
     ratios = sides.sum(axis=1) / nominal.sum() if nominal.sum() > 0 else np.ones(2)
     if (len(nominal) > 1 and not np.all((ratios > 0.05) & (ratios < 20))) or ratios.min() <= 0:

@@ -34,9 +34,7 @@ def read_yaml(path: Path) -> Any:
         documents = [value for event in events if (value := builder.build(event, 0)) is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 0
-        raise InputError(
-            f"line {line}: this is not YAML: {error.problem}. {_QUOTE} Indent with spaces."
-        ) from None
+        raise InputError(f"line {line}: this is not YAML: {error.problem}. {_QUOTE} Indent with spaces.") from None
     except yaml.YAMLError as error:
         raise InputError(f"this is not YAML in UTF-8: {str(error).splitlines()[0]}") from None
     if len(documents) != 1 or not isinstance(documents[0], dict):
@@ -70,10 +68,7 @@ class _Builder:
             value, size = self._node(event, depth), 1
         self._count += size
         if self._count > MAX_VALUES:
-            _refuse(
-                event,
-                f"with its aliases written out, the file has more than the limit of {MAX_VALUES:,} values",
-            )
+            _refuse(event, f"with its aliases written out, the file has more than the limit of {MAX_VALUES:,} values")
         if event.anchor:
             self._anchors[event.anchor] = value, self._count - before
         return value
@@ -107,13 +102,10 @@ def _plain(event: Any) -> Any:
     text = event.value
     if text.count("(") > text.count(")"):
         _refuse(
-            event,
-            f"a bracket is open in {text[:80]!r}. In [...] or {{...}}, quote an expression that has a comma.",
+            event, f"a bracket is open in {text[:80]!r}. In [...] or {{...}}, quote an expression that has a comma."
         )
     if _NUMBER.fullmatch(text) and len(text) < 100:
         digits = text.replace("_", "")
         number = int(digits) if digits.lstrip("+-").isdigit() else float(digits)
-        return (
-            text if isinstance(number, int) and str(number) != text else number
-        )  # 2016_1 and 007 may be names
+        return text if isinstance(number, int) and str(number) != text else number  # 2016_1 and 007 may be names
     return _WORDS.get(text.lower(), text)

@@ -43,7 +43,7 @@ def run(job: PathLike, out: PathLike | None = None, *, context: Context | None =
         save(
             result,
             out,
-            title=path.stem,
+            title=f"sideband: {path.name}",
             record={"job": stated, "seed": keys.seed},
             inputs=[path, *samples.paths()],
             context=context,

@@ -26,12 +26,8 @@ class Samples:
         for name, keys in job.samples.items():
             if keys.process is not None:
                 if keys.process in job.samples and job.samples[keys.process].process != keys.process:
-                    raise InputError(
-                        f"{keys.process!r} is both a process and a sample that is not part of it"
-                    )
-                self._processes[keys.process] = [
-                    n for n, each in job.samples.items() if each.process == keys.process
-                ]
+                    raise InputError(f"{keys.process!r} is both a process and a sample that is not part of it")
+                self._processes[keys.process] = [n for n, each in job.samples.items() if each.process == keys.process]
         sources = [name for keys in job.samples.values() for name in keys.from_data]
         self._data = set(self._names([*sources, *(job.search.data if job.search else ())]))
 
@@ -56,9 +52,7 @@ class Samples:
     def paths(self) -> set[str]:
         """Of the files that have been read."""
         return {
-            tree.path
-            for sample in as_samples(list(self._read.values()))
-            for tree in trees_of(sample.sources, True)
+            tree.path for sample in as_samples(list(self._read.values())) for tree in trees_of(sample.sources, True)
         }
 
     def _sample(self, name: str) -> Sample | list[Sample]:
@@ -66,16 +60,12 @@ class Samples:
             keys = self._job.samples[name]
             with within(f"sample {name!r}"):
                 self._read[name] = (
-                    self._derive(keys)
-                    if keys.from_data
-                    else self._reading(name).read(keys.files, self._folder)
+                    self._derive(keys) if keys.from_data else self._reading(name).read(keys.files, self._folder)
                 )
         return self._read[name]
 
     def _derive(self, keys: SampleKeys) -> list[Sample]:
-        if nested := [
-            n for n in self._names([*keys.from_data, *keys.subtract]) if self._job.samples[n].from_data
-        ]:
+        if nested := [n for n in self._names([*keys.from_data, *keys.subtract]) if self._job.samples[n].from_data]:
             raise InputError(f"{nested[0]!r} is itself taken from data. Name samples that have files.")
         data, subtract = self.processes(keys.from_data, keys.subtract)
         return from_data(data, subtract=subtract, define=keys.define, cut=keys.cut, weight=keys.weight)

@@ -24,20 +24,13 @@ def write(path: PathLike, tree: Any) -> None:
         if isinstance(value, np.generic):
             return value.item()
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
-            raise PluginError(
-                f"a model's state must be JSON data and arrays of numbers, not {type(value).__name__}"
-            )
+            raise PluginError(f"a model's state must be JSON data and arrays of numbers, not {type(value).__name__}")
         name, buffer = f"arrays/{len(entries)}.npy", io.BytesIO()
         np.save(buffer, value, allow_pickle=False)
         entries[name] = buffer.getvalue()
         return {"$array": name}
 
-    document = {
-        "format": "sideband-model",
-        "version": FORMAT_VERSION,
-        "written_by": __version__,
-        "model": tree,
-    }
+    document = {"format": "sideband-model", "version": FORMAT_VERSION, "written_by": __version__, "model": tree}
     entries["model.json"] = json.dumps(document, default=encode, indent=1).encode()
     with atomic_file(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, content in entries.items():

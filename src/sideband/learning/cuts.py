@@ -31,7 +31,8 @@ class Sculpting:
 
     @classmethod
     def of(cls, mass: str, values: Array, weights: Array, passes: Array, seed: int) -> Sculpting:
-        edges, random = even_edges(values, 20), np.random.default_rng(seed)
+        bins = int(np.clip(min(passes.sum(), (~passes).sum()) // 20, 3, 20))
+        edges, random = even_edges(values, bins), np.random.default_rng(seed)
 
         def spectra(rows: Array) -> Array:
             return np.array([sums(edges, values[each], weights[each]) for each in (rows, ~rows)])
@@ -64,19 +65,13 @@ class BestCut:
     def of(cls, roc: Roc, figure: Figure, sigma: float) -> BestCut:
         """Punzi's figure is efficiency / (sigma / 2 + sqrt(B)), which needs no cross-section (physics/0308063)."""
         allowed = roc.reliable
-        s, b, thresholds = (
-            np.maximum(roc.signal[allowed], 0),
-            roc.background[allowed],
-            roc.thresholds[allowed],
-        )
+        s, b, thresholds = (np.maximum(roc.signal[allowed], 0), roc.background[allowed], roc.thresholds[allowed])
         if figure == "punzi":
             values = s / roc.signal[-1] / (sigma / 2 + np.sqrt(b))
         else:
             values = np.sqrt(np.maximum(2 * (xlog1py(s + b, s / b) - s), 0))
         best = int(values.argmax())
-        drawn = np.union1d(
-            np.searchsorted(-thresholds, np.linspace(-thresholds[0], -thresholds[-1], 300)), [best]
-        )
+        drawn = np.union1d(np.searchsorted(-thresholds, np.linspace(-thresholds[0], -thresholds[-1], 300)), [best])
         found = (thresholds[best], values[best], s[best], b[best], s[best] / s[-1], b[best] / b[-1])
         threshold, value, signal, background, signal_share, background_share = map(float, found)
         scan = Line("", thresholds[drawn], values[drawn])
@@ -98,9 +93,7 @@ class BestCut:
 
     def section(self) -> Section:
         marker = Line("Best cut", np.full(2, self.threshold), np.array([0, self.value]), "guide")
-        plots: list[Plot] = [
-            Curves("Figure of merit", "Cut on the score", _TITLES[self.figure], [self.scan, marker])
-        ]
+        plots: list[Plot] = [Curves("Figure of merit", "Cut on the score", _TITLES[self.figure], [self.scan, marker])]
         plots += [self.sculpting.plot] if self.sculpting else []
         text = f"On held-out scores, among the cuts that leave at least {FEWEST} effective background events."
         return Section("Best cut", text, plots)

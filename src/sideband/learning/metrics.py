@@ -45,9 +45,7 @@ class Roc:
     @property
     def reliable(self) -> Array:
         """The cuts that leave enough simulated background to be judged, and the loosest."""
-        enough = (self.background > 0) & (
-            self.background**2 >= FEWEST * self.background_variance * (1 - 1e-9)
-        )
+        enough = (self.background > 0) & (self.background**2 >= FEWEST * self.background_variance * (1 - 1e-9))
         enough[-1] = True
         return np.flatnonzero(enough)
 

@@ -71,9 +71,7 @@ class Model:
         for member in members if len(inputs) else ():
             scores = np.asarray(self.members[member].predict(inputs, context))
             if scores.shape != total.shape or not np.isfinite(scores).all():
-                raise PluginError(
-                    f"the classifier {self.classifier.name!r} must give each event one finite score"
-                )
+                raise PluginError(f"the classifier {self.classifier.name!r} must give each event one finite score")
             total += scores
         return total / len(members)
 

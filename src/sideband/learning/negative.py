@@ -37,9 +37,7 @@ def without_negative_weights(
         negative, positive = events.totals
         factors = np.tanh((predictor.predict(events.inputs, context) + np.log(positive / negative)) / 2)
         if not factors.max() > 0:
-            raise InputError(
-                f"the negative weights of the {CLASSES[label]} cancel the positive ones everywhere"
-            )
+            raise InputError(f"the negative weights of the {CLASSES[label]} cancel the positive ones everywhere")
         weights[number][sign.rows] = events.weights * np.maximum(factors, 0)
     return [replace(task, pool=replace(task.pool, weights=w)) for task, w in zip(tasks, weights, strict=True)]
 

@@ -30,9 +30,7 @@ class Labelled:
         if len(parts) == 1:
             return parts[0]
         labels, weights, ids, spectator = (
-            None
-            if getattr(parts[0], name) is None
-            else np.concatenate([getattr(part, name) for part in parts])
+            None if getattr(parts[0], name) is None else np.concatenate([getattr(part, name) for part in parts])
             for name in ("labels", "weights", "ids", "spectator")
         )
         return cls(Inputs.concatenate([part.inputs for part in parts]), labels, weights, ids, spectator)  # type: ignore[arg-type]
@@ -46,9 +44,7 @@ class Labelled:
             return self
         rows = np.flatnonzero(keep)
         spectator = None if self.spectator is None else self.spectator[rows]
-        return Labelled(
-            self.inputs.take(rows), self.labels[rows], self.weights[rows], self.ids[rows], spectator
-        )
+        return Labelled(self.inputs.take(rows), self.labels[rows], self.weights[rows], self.ids[rows], spectator)
 
     def at_most(self, count: int, salt: str) -> Labelled:
         """About ``count`` events of each class at most, chosen by id. Weights are left as they are."""

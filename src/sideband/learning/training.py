@@ -34,30 +34,26 @@ class Training:
     classifier: Classifier
     samples: list[Sample]
     events: Labelled
+    yields: list[float]
+    """Of each sample, before any cap."""
 
     @classmethod
     def collect(
-        cls,
-        classifier: Classifier,
-        signal: Any,
-        background: Any,
-        context: Context,
-        spectator: str | None = None,
+        cls, classifier: Classifier, signal: Any, background: Any, context: Context, spectator: str | None = None
     ) -> Training:
-        labelled = [
-            (sample, label) for label, of in ((1, signal), (0, background)) for sample in as_samples(of)
-        ]
+        labelled = [(sample, label) for label, of in ((1, signal), (0, background)) for sample in as_samples(of)]
         if not labelled:
             raise InputError("there are no samples to train on")
         for sample, _ in labelled:
             cls.check(classifier, sample, context, spectator)
         readers = [(partial(_read, classifier, label, spectator), sample) for sample, label in labelled]
-        events = Labelled.concatenate([_collect(*each, classifier.max_events, context) for each in readers])
+        collected = [_collect(*each, classifier.max_events, context) for each in readers]
+        events = Labelled.concatenate([part for part, _ in collected])
         events.require_both_classes()
         for text, values in zip(classifier.expressions(), events.inputs.columns(), strict=True):
             if np.isnan(values).all():
                 raise InputError(f"the feature {text!r} is missing in every event")
-        return cls(classifier, [sample for sample, _ in labelled], events)
+        return cls(classifier, [sample for sample, _ in labelled], events, [total for _, total in collected])
 
     @staticmethod
     def check(classifier: Classifier, sample: Sample, context: Context, spectator: str | None = None) -> None:
@@ -75,9 +71,7 @@ class Training:
         for number in range(folds):
             rows = (fold != number) | (folds == 1)
             replace(events, weights=events.weights * rows).require_both_classes(f" outside fold {number}")
-            tasks.append(
-                Task(events, rows, context.seed * MAX_FOLDS + number, classifier.validation_fraction)
-            )
+            tasks.append(Task(events, rows, context.seed * MAX_FOLDS + number, classifier.validation_fraction))
         train = partial(train_or_recall, classifier, context=context)
         if not classifier.signed_weights:
             tasks = without_negative_weights(tasks, train, context)
@@ -88,33 +82,29 @@ class Training:
 
 def _collect(
     read: Callable[[Sample, Context], Labelled], sample: Sample, most: int, context: Context
-) -> Labelled:
-    """A sample's inputs, capped in a way that no order or chunk size changes, at the sample's full weight."""
+) -> tuple[Labelled, float]:
+    """A sample's inputs and its yield. No order or chunk size changes which events a cap keeps."""
     kept: list[Labelled] = []
-    total = 0.0
+    signed = size = 0.0
     for part in context.map(read, sample.parts(context.chunk_size), "Reading"):
         kept.append(part)
-        total += np.abs(part.weights).sum()
+        signed, size = signed + float(part.weights.sum()), size + np.abs(part.weights).sum()
         if sum(map(len, kept)) > 2 * most:
             kept = [Labelled.concatenate(kept).at_most(most, "cap")]
     events = Labelled.concatenate(kept).at_most(most, "cap")
     with within("" if sample.sources[0].in_memory else sample.sources[0].label):
         require_varied(events.ids)
-    if len(events) < most:
-        return events
-    return replace(events, weights=events.weights * (total / np.abs(events.weights).sum()))
+    if len(events) >= most:
+        events = replace(events, weights=events.weights * (size / np.abs(events.weights).sum()))
+    return events, signed
 
 
-def _read(
-    classifier: Classifier, label: int, spectator: str | None, part: Sample, context: Context
-) -> Labelled:
+def _read(classifier: Classifier, label: int, spectator: str | None, part: Sample, context: Context) -> Labelled:
     with part.open() as chunk:
         inputs = Inputs.evaluate(chunk.frame, classifier.features, classifier.collections())
         for text, values in zip(classifier.expressions(), inputs.columns(), strict=True):
             if count := np.count_nonzero(np.isinf(values)):
-                raise InputError(
-                    f"the feature {text!r} is infinite {count:,} times. Bound it, as with clip(x, a, b)."
-                )
+                raise InputError(f"the feature {text!r} is infinite {count:,} times. Bound it, as with clip(x, a, b).")
         labels = np.full(len(inputs), label, dtype=np.int8)
         carried = None if spectator is None else chunk.frame.flat(spectator).floats()
         events = Labelled(inputs, labels, chunk.weights(), chunk.ids(), carried)

@@ -85,9 +85,7 @@ class Validation:
             held_out = fold_of(events.ids, routing.folds, routing.salt) == 0
             random = np.random.default_rng([self.context.seed, label])
             shapes = (sums(self.edges, scores[rows], events.weights[rows]) for rows in (~held_out, held_out))
-            results.append(
-                Overtraining(*overtraining(scores, events.weights, events.ids, held_out, random), *shapes)
-            )
+            results.append(Overtraining(*overtraining(scores, events.weights, events.ids, held_out, random), *shapes))
         return results
 
     @property
@@ -153,16 +151,12 @@ class Validation:
         for each in events.inputs.particles:
             rows += [np.repeat(np.arange(len(events)), each.counts)] * each.values.shape[1]
         panels = []
-        for text, values, row in zip(
-            self.model.classifier.expressions(), events.inputs.columns(), rows, strict=True
-        ):
+        for text, values, row in zip(self.model.classifier.expressions(), events.inputs.columns(), rows, strict=True):
             if (edges := self.input_edges.get(text)) is not None:
                 lines = {}
                 for label in (1, 0):
                     own = events.labels[row] == label
-                    lines[CLASSES[label]] = unit_area(
-                        edges, text, sums(edges, values[own], events.weights[row][own])
-                    )
+                    lines[CLASSES[label]] = unit_area(edges, text, sums(edges, values[own], events.weights[row][own]))
                 panels.append(Histograms(text, lines, y_label=""))
         return Panels("Inputs", panels)
 
@@ -180,18 +174,14 @@ class Validation:
     def _overtraining(self) -> Section:
         classes = list(zip(CLASSES, self.overtraining, strict=True))[::-1]
         lines = {f"{name}, training": unit_area(self.edges, "score", each.training) for name, each in classes}
-        points = {
-            f"{name}, held out": unit_area(self.edges, "score", each.held_out) for name, each in classes
-        }
+        points = {f"{name}, held out": unit_area(self.edges, "score", each.held_out) for name, each in classes}
         rows: list[tuple[Cell, ...]] = [(name, each.distance, each.p) for name, each in classes]
         text = (
             "One fold's model, on its training events and on held-out ones. Every result uses held-out scores "
             "only, so a difference here biases nothing; a large one means that more simulation would help."
         )
         table = Table("Training against held-out scores", ("", "Kolmogorov-Smirnov distance", "p"), rows)
-        return Section(
-            "Overtraining", text, [table, Histograms("Overtraining", lines, {}, points, y_label="Share")]
-        )
+        return Section("Overtraining", text, [table, Histograms("Overtraining", lines, {}, points, y_label="Share")])
 
 
 def unit_area(edges: Array, label: str, filled: Array) -> Any:

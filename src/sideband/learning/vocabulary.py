@@ -27,19 +27,14 @@ class Vocabulary(Options):
         first, *others = (
             (sample if sample.origin is None else sample.origin).selection.definitions for sample in samples
         )
-        shared = {
-            name: value for name, value in first.items() if all(each.get(name) == value for each in others)
-        }
+        shared = {name: value for name, value in first.items() if all(each.get(name) == value for each in others)}
         used: set[str] = set()
         replaced: set[str] = set()
         for sample in samples:
             with sample.outlines()[0].open() as chunk:
                 frame = chunk.frame.varied({})
                 Inputs.evaluate(frame, classifier.features, classifier.collections())
-                own = {
-                    *chunk.prepared,
-                    *(canonical(name) for name in frame.definitions if name not in shared),
-                }
+                own = {*chunk.prepared, *(canonical(name) for name in frame.definitions if name not in shared)}
                 replaced |= {name for name in own & frame.used if frame.names.resolve(name)}
                 used |= frame.used
         return cls(

@@ -86,10 +86,8 @@ def _(plot: Panels) -> Figure:
         for each in filter(None, (axes, below)):
             each.xaxis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_locator(ticker.MaxNLocator(3, steps=[1, 2, 5, 10]))
-        entries |= draw_histograms(
-            replace(panel, y_label="") if number % columns else panel, axes, below, small=True
-        )
-    _legend(figure, entries, loc="upper center", ncols=max(3, 2 * columns), columnspacing=1, handlelength=1.3)
+        entries |= draw_histograms(replace(panel, y_label="") if number % columns else panel, axes, below, small=True)
+    _legend(figure, entries, loc="upper center", ncols=max(3, 2 * columns - 2), columnspacing=1, handlelength=1.3)
     return figure
 
 
@@ -116,9 +114,7 @@ def _(plot: Curves) -> Figure:
     elif min(np.min(line.y) for line in plot.lines) >= 0:
         axes.set_ylim(bottom=0)
     if plot.x_names:
-        axes.set_xticks(
-            range(len(plot.x_names)), [short(name, 60 // len(plot.x_names) + 3) for name in plot.x_names]
-        )
+        axes.set_xticks(range(len(plot.x_names)), [short(name, 60 // len(plot.x_names) + 3) for name in plot.x_names])
     axes.set(title=short(plot.title, 56), xlabel=plot.x_label, ylabel=plot.y_label)
     _legend(axes, {name: each for name, each in entries.items() if name}, loc="upper right")
     return figure
@@ -127,11 +123,7 @@ def _(plot: Curves) -> Figure:
 @_figure.register
 def _(plot: Ranking) -> Figure:
     names = [short(name, 34) for name in plot.names]
-    left, height, both = (
-        0.3 + 0.085 * max(map(len, names)),
-        0.24 * len(names) + 0.2,
-        bool(plot.bars and plot.pulls),
-    )
+    left, height, both = (0.3 + 0.085 * max(map(len, names)), 0.24 * len(names) + 0.2, bool(plot.bars and plot.pulls))
     figure = Figure((_WIDTH, height + 1.0 + 0.5 * both))
     axes = _axes(figure, left, 0.65 + 0.3 * both, _WIDTH - left - 0.25, height)
     rows, entries = np.arange(len(names)), {}
@@ -149,9 +141,7 @@ def _(plot: Ranking) -> Figure:
         axes.set_title(short(plot.title, 40))
     if plot.pulls is not None:
         values, errors = plot.pulls
-        entries["Pull"] = axes.errorbar(
-            values, rows, xerr=errors, fmt="o", color="black", markersize=4, elinewidth=1.2
-        )
+        entries["Pull"] = axes.errorbar(values, rows, xerr=errors, fmt="o", color="black", markersize=4, elinewidth=1.2)
         reach = np.nanmax([2.2, *(np.abs(values) + errors + 0.2)])
         axes.vlines([-1, 0, 1], -1, len(names), colors="grey", linestyles=["--", "-", "--"], linewidth=0.7)
         axes.set(xlim=(-reach, reach), xlabel="Pull, in standard deviations before the fit")

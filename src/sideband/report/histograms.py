@@ -26,27 +26,17 @@ def draw_histograms(plot: Histograms, axes: Axes, below: Axes | None, small: boo
     edges = np.arange(len(axis) + 1.0) if plot.equal_widths else np.asarray(axis.edges)
     centres, legend = (edges[1:] + edges[:-1]) / 2, {}
     heights = [np.zeros(len(centres))]
-    for number, (name, each) in enumerate(
-        sorted(plot.stack.items(), key=lambda item: item[1].values().sum())
-    ):
+    for number, (name, each) in enumerate(sorted(plot.stack.items(), key=lambda item: item[1].values().sum())):
         heights.append(heights[-1] + each.values())
         shade = colour((0, 2, 4, 3, 5, 9, 7, 6, 8)[list(plot.stack).index(name) % 9])
-        legend[name] = axes.stairs(
-            heights[-1], edges, baseline=heights[-2], fill=True, color=shade, zorder=-number
-        )
+        legend[name] = axes.stairs(heights[-1], edges, baseline=heights[-2], fill=True, color=shade, zorder=-number)
     total, legend = heights[-1], dict(reversed(legend.items()))
     if plot.band is not None:
         legend["Uncertainty"] = axes.stairs(total + plot.band, edges, baseline=total - plot.band, **_BAND)
     for number, (name, each) in enumerate(plot.lines.items()):
         heights.append(each.values())
-        style = {
-            "color": colour(1 if plot.stack else number),
-            "linewidth": 1.2 if small else 1.6,
-            "edges": False,
-        }
-        legend[name] = mplhep.histplot(each.values(), edges, yerr=False, flow="none", ax=axes, **style)[
-            0
-        ].stairs
+        style = {"color": colour(1 if plot.stack else number), "linewidth": 1.2 if small else 1.6, "edges": False}
+        legend[name] = mplhep.histplot(each.values(), edges, yerr=False, flow="none", ax=axes, **style)[0].stairs
     for number, (name, each) in enumerate(plot.points.items()):
         values, errors = each.values(), _errors(each.values(), each.variances(), counts=bool(plot.stack))
         heights.append(values + errors[1])
@@ -56,13 +46,7 @@ def draw_histograms(plot: Histograms, axes: Axes, below: Axes | None, small: boo
         if below is not None:
             unit = np.where(total > 0, total, np.nan)
             below.errorbar(centres, values / unit, errors / unit, **marks)
-    _scale(
-        axes,
-        np.array(heights),
-        total if plot.stack else np.array(heights[1:]),
-        plot.log_y,
-        1.1 if small else 1.35,
-    )
+    _scale(axes, np.array(heights), total if plot.stack else np.array(heights[1:]), plot.log_y, 1.1 if small else 1.35)
     axes.set_xlim(edges[0], edges[-1])
     axes.set_ylabel(plot.y_label)
     lowest = axes

@@ -21,22 +21,16 @@ def write_page(
     sections: Sequence[Section], title: str, record: Mapping[str, Any], folder: Path, context: Context
 ) -> None:
     """Write ``report.html``, and each plot to ``plots/``."""
-    placed = [
-        (section, item) for section in sections for item in section.items if not isinstance(item, Table)
-    ]
+    placed = [(section, item) for section in sections for item in section.items if not isinstance(item, Table)]
     owners = (section.title.rpartition(": ")[0] for section, _ in placed)
-    stems = file_stems(
-        f"{owner} {plot.title}".lower() for owner, (_, plot) in zip(owners, placed, strict=True)
-    )
+    stems = file_stems(f"{owner} {plot.title}".lower() for owner, (_, plot) in zip(owners, placed, strict=True))
     (folder / "plots").mkdir()
     figures = []
     for stem, (_, plot), (svg, pdf) in zip(
         stems, placed, context.map(render, [p for _, p in placed], "Drawing"), strict=True
     ):
         (folder / "plots" / f"{stem}.pdf").write_bytes(pdf)
-        figures.append(
-            {"title": plot.title, "svg": base64.b64encode(svg).decode(), "wide": isinstance(plot, Panels)}
-        )
+        figures.append({"title": plot.title, "svg": base64.b64encode(svg).decode(), "wide": isinstance(plot, Panels)})
     drawn = iter(figures)
     shown = [
         (section, [as_html(item) if isinstance(item, Table) else next(drawn) for item in section.items])

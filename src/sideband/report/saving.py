@@ -16,17 +16,7 @@ from sideband.core.context import Context
 from sideband.core.output import PathLike, atomic_folder
 from sideband.core.result import Result
 
-_LIBRARIES = (
-    "numpy",
-    "scipy",
-    "uproot",
-    "awkward",
-    "pyhf",
-    "xgboost",
-    "xgboost-cpu",
-    "torch",
-    "correctionlib",
-)
+_LIBRARIES = ("numpy", "scipy", "uproot", "awkward", "pyhf", "xgboost", "xgboost-cpu", "torch", "correctionlib")
 
 
 def save(
@@ -54,9 +44,7 @@ def save(
         files = sorted(path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file())
         document = _finite({**result.summary(), **record, "files": files})
         (scratch / "result.json").write_text(json.dumps(document, indent=1) + "\n")
-    for name in earlier - set(
-        files
-    ):  # a plot of an earlier run could pass for one of this run, or unblind it
+    for name in earlier - set(files):  # a plot of an earlier run could pass for one of this run, or unblind it
         with suppress(OSError):
             (folder / name).unlink()
     return folder / "report.html"

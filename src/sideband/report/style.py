@@ -7,18 +7,7 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-COLOURS = (
-    "#3f90da",
-    "#bd1f01",
-    "#ffa90e",
-    "#832db6",
-    "#94a4a2",
-    "#a96b59",
-    "#e76300",
-    "#b9ac70",
-    "#717581",
-    "#92dadd",
-)
+COLOURS = ("#3f90da", "#bd1f01", "#ffa90e", "#832db6", "#94a4a2", "#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd")
 """Petroff's sequence (arXiv:2107.02270), which colour-blind readers can tell apart."""
 GREEN, YELLOW = "#607641", "#f5bb54"
 
@@ -29,9 +18,7 @@ STYLE: dict[str, Any] = {
     **dict.fromkeys(["axes.labelsize", "axes.titlesize"], 11),
     **dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], 9.5),
     **dict.fromkeys(["xtick.major.size", "ytick.major.size"], 5),
-    **dict.fromkeys(
-        ["xtick.minor.visible", "ytick.minor.visible"], False
-    ),  # they take half of the drawing time
+    **dict.fromkeys(["xtick.minor.visible", "ytick.minor.visible"], False),  # they take half of the drawing time
     "axes.linewidth": 1,
     "axes.titlelocation": "left",
     "axes.titley": 1.0,

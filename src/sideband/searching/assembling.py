@@ -27,9 +27,7 @@ class Merged:
     def nominal(self, process: str) -> Array:
         return self.processes[process].sums["nominal"].sum(axis=1)
 
-    def channel(
-        self, predicted: Sequence[str], data: str | None, systematics: Mapping[str, Systematic]
-    ) -> Channel:
+    def channel(self, predicted: Sequence[str], data: str | None, systematics: Mapping[str, Systematic]) -> Channel:
         templates = {name: self._template(name, systematics) for name in predicted}
         return Channel(self.observable, self.edges, templates, None if data is None else self.nominal(data))
 
@@ -50,17 +48,11 @@ class Merged:
 def _extremes(changes: Array, systematic: Systematic) -> tuple[Array, Array]:
     if systematic.envelope:
         return changes.max(axis=1, initial=0), changes.min(axis=1, initial=0)
-    size = (
-        np.linalg.norm(changes, axis=1)
-        if systematic.hessian
-        else changes.std(axis=1, ddof=changes.shape[1] > 1)
-    )
+    size = np.linalg.norm(changes, axis=1) if systematic.hessian else changes.std(axis=1, ddof=changes.shape[1] > 1)
     return size, -size
 
 
-def merged(
-    filler: Filler, filled: Mapping[str, Filled], signal: str, backgrounds: Sequence[str]
-) -> dict[str, Merged]:
+def merged(filler: Filler, filled: Mapping[str, Filled], signal: str, backgrounds: Sequence[str]) -> dict[str, Merged]:
     """Each region in the user's bins, or in the automatic ones."""
     regions = filler.layout.regions
     background = np.sum([filled[name].sums["nominal"].sum(axis=1) for name in backgrounds], axis=0)
@@ -69,26 +61,19 @@ def merged(
     if not rows[0].sum() > 0:
         raise InputError(f"the signal {signal!r} has a yield of {rows[0].sum():g} in the regions")
     totals = np.split(rows, filler.offsets[1:-1], axis=1)
-    most = [
-        None if isinstance(region.bins, tuple) else region.bins or binning.MOST_BINS
-        for region in regions.values()
-    ]
+    most = [None if isinstance(region.bins, tuple) else region.bins or binning.MOST_BINS for region in regions.values()]
     for name, own, limit in zip(regions, totals, most, strict=True):
         with within(f"region {name!r}"):
             _require_enough(own, automatic=limit is not None and limit > 1)
     result = {}
-    for number, (kept, (name, region)) in enumerate(
-        zip(binning.merge(totals, most), regions.items(), strict=True)
-    ):
+    for number, (kept, (name, region)) in enumerate(zip(binning.merge(totals, most), regions.items(), strict=True)):
         start, stop = filler.offsets[number : number + 2]
         edges = filler.edges[number][kept]
         if most[number]:  # the outer bins take everything beyond, but are drawn as far as the prediction goes
             occupied = np.flatnonzero(totals[number].any(axis=0))
             edges[[0, -1]] = filler.edges[number][[occupied[0], occupied[-1] + 1]]
         processes = {process: _rebinned(each, start + kept[:-1], stop) for process, each in filled.items()}
-        result[name] = Merged(
-            "events" if region.observable == "0" else str(region.observable), edges, processes
-        )
+        result[name] = Merged("events" if region.observable == "0" else str(region.observable), edges, processes)
     return result
 
 
@@ -105,6 +90,4 @@ def _require_enough(totals: Array, automatic: bool) -> None:
 
 def _rebinned(filled: Filled, starts: Array, stop: int) -> Filled:
     sums = {k: np.add.reduceat(v[:stop], starts) for k, v in filled.sums.items() if not k.startswith("low ")}
-    return Filled(
-        sums, {k: np.add.reduceat(v[:stop], starts) for k, v in filled.changes.items()}, filled.moving
-    )
+    return Filled(sums, {k: np.add.reduceat(v[:stop], starts) for k, v in filled.changes.items()}, filled.moving)

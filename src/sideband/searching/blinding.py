@@ -24,11 +24,7 @@ _HIDDEN = 1e-8  # a bin scaled by this has no say in a fit, but the fit still pr
 
 
 def require_apart(
-    layout: Layout,
-    fitted: Sequence[Member],
-    trained: Sequence[Member],
-    data: Sequence[Member],
-    context: Context,
+    layout: Layout, fitted: Sequence[Member], trained: Sequence[Member], data: Sequence[Member], context: Context
 ) -> None:
     """Data that predict a background or train the classifier must not be blinded, nor the former be fitted too."""
     observed = {source.identity: member.sample for member in data for source in member.sample.sources}
@@ -58,9 +54,7 @@ def _require_apart(layout: Layout, task: tuple[str, Sample, Sample, bool], conte
             )
         if (
             twice
-            and (
-                used & placed.fitted & _spread(Placed(layout, chunk, context).fitted, chunk)[as_data.passes]
-            ).any()
+            and (used & placed.fitted & _spread(Placed(layout, chunk, context).fitted, chunk)[as_data.passes]).any()
         ):
             raise InputError(
                 f"{name!r} is predicted from events that are also fitted as data. "
@@ -87,20 +81,13 @@ class Blinded:
     goodness_of_fit: float | None
 
     @classmethod
-    def of(
-        cls, templates: Templates, regions: Mapping[str, Merged], backend: Backend, context: Context
-    ) -> Blinded:
+    def of(cls, templates: Templates, regions: Mapping[str, Merged], backend: Backend, context: Context) -> Blinded:
         shares = {
-            name: _shares(templates.signal, channel, regions[name])
-            for name, channel in templates.channels.items()
+            name: _shares(templates.signal, channel, regions[name]) for name, channel in templates.channels.items()
         }
         if all(np.all(share == 1) for own in shares.values() for share in own.values()):
-            raise InputError(
-                "'blind' selects no simulated event in any region, so nothing could stand in for the data"
-            )
-        channels = {
-            name: _scaled(templates, channel, shares[name]) for name, channel in templates.channels.items()
-        }
+            raise InputError("'blind' selects no simulated event in any region, so nothing could stand in for the data")
+        channels = {name: _scaled(templates, channel, shares[name]) for name, channel in templates.channels.items()}
         visible = replace(templates, channels=channels)
         seen = {}
         for name, channel in channels.items():
@@ -129,9 +116,7 @@ def _shares(signal: str, channel: Channel, region: Merged) -> dict[str, Array]:
             channel.templates[name].nominal,
             ~np.isclose(own["visible variance"], own["variance"], 1e-12, 0),
         )
-        shares[name] = np.divide(
-            own["visible"], nominal, out=np.ones_like(nominal), where=touched & (nominal != 0)
-        )
+        shares[name] = np.divide(own["visible"], nominal, out=np.ones_like(nominal), where=touched & (nominal != 0))
         shares[name] = shares[name].clip(_HIDDEN, 1)
     backgrounds = [name for name in sums if name != signal]
     left = np.sum([channel.templates[name].nominal * shares[name] for name in backgrounds], axis=0)
@@ -156,6 +141,4 @@ def _scaled(templates: Templates, channel: Channel, shares: Mapping[str, Array])
     channel = replace(channel, templates=scaled)
     background = templates.totals(channel)[1]
     hidden = np.all([share == _HIDDEN for share in shares.values()], axis=0)
-    return replace(
-        channel, data=background if channel.data is None else np.where(hidden, background, channel.data)
-    )
+    return replace(channel, data=background if channel.data is None else np.where(hidden, background, channel.data))

@@ -48,9 +48,7 @@ class Filled:
             self.sums[key] = self.sums.get(key, 0) + values
         for side, values in other.changes.items():
             if side in self.changes and self.changes[side].shape != values.shape:
-                raise InputError(
-                    f"systematic {side[0]!r}: its list of weights differs in length between files"
-                )
+                raise InputError(f"systematic {side[0]!r}: its list of weights differs in length between files")
             self.changes[side] = self.changes.get(side, 0) + values
         self.moving |= other.moving
 
@@ -67,11 +65,7 @@ class Filler:
         return np.cumsum([0, *(len(edges) - 1 for edges in self.edges)])
 
     def fill(
-        self,
-        shifts: Mapping[Member, Sequence[Shift]],
-        data: Sequence[Member],
-        context: Context,
-        dry: bool = False,
+        self, shifts: Mapping[Member, Sequence[Shift]], data: Sequence[Member], context: Context, dry: bool = False
     ) -> dict[str, Filled]:
         """Each process's sums. A dry run checks every expression against every file, and reads next to nothing."""
 
@@ -82,9 +76,7 @@ class Filler:
         for member, own in shifts.items():
             in_place = [shift for shift in own if shift.sample is None and shift.scale is None]
             tasks += [(member, (part, in_place, False)) for part in parts(member.sample)]
-            tasks += [
-                (member, (part, [s], False)) for s in own if s.sample is not None for part in parts(s.sample)
-            ]
+            tasks += [(member, (part, [s], False)) for s in own if s.sample is not None for part in parts(s.sample)]
         tasks += [(member, (part, [], True)) for member in data for part in parts(member.sample)]
         processes = {member.process: Filled() for member, _ in tasks}
         nominal: dict[Member, Array] = {}
@@ -134,9 +126,7 @@ class Filler:
     def _cells(self, placed: Placed, among: Array | bool = True) -> Array:
         """Each event's fine bin and group as one number. Events outside the regions have a bin past the end."""
         bins = np.full(placed.frame.length, self.offsets[-1])
-        for (rows, values), edges, offset in zip(
-            placed.values(among), self.edges, self.offsets, strict=False
-        ):
+        for (rows, values), edges, offset in zip(placed.values(among), self.edges, self.offsets, strict=False):
             bins[rows] = offset + np.searchsorted(edges[1:-1], values, side="right")
         return bins * GROUPS + fold_of(placed.ids, GROUPS, "group")
 
@@ -177,9 +167,7 @@ class _Reweighting:
         frame = chunk.frame if varied is chunk else varied.uncut.subset(chunk.passes)
         weights = np.full(frame.length, chunk.part.scale) * (chunk.factor(factor, frame) if factor else 1)
         for text in chunk.selection.weight:
-            weights *= chunk.factor(
-                text, frame if varied.changed and varied.changed & self._needs(text) else None
-            )
+            weights *= chunk.factor(text, frame if varied.changed and varied.changed & self._needs(text) else None)
         return weights
 
 

@@ -29,13 +29,9 @@ def fine_grids(
         elif region.observable == "0":
             grids[number] = np.array([0.0, 1.0])
         elif region.observable == "score" and validation:
-            grids[number] = fine_edges(
-                *(validation.scores[validation.events.labels == label] for label in (1, 0))
-            )
+            grids[number] = fine_edges(*(validation.scores[validation.events.labels == label] for label in (1, 0)))
     lacking = [number for number in range(len(layout.regions)) if number not in grids]
-    seen = [
-        [_survey(layout, member, lacking, context) for member in members] for members in classes if lacking
-    ]
+    seen = [[_survey(layout, member, lacking, context) for member in members] for members in classes if lacking]
     for number in lacking:
         grids[number] = fine_edges(*(np.concatenate([each[number] for each in members]) for members in seen))
     return [grids[number] for number in range(len(grids))]

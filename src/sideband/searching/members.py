@@ -33,10 +33,7 @@ def members(processes: Mapping[str, Any]) -> list[Member]:
             named = sample if sample.name else sample.replace(name=(process, *path)[-1])
             found.append((sample, Member(process, named, frozenset(filter(None, (process, *path, *own))))))
     tags = {id(sample): member.tags for sample, member in found if not sample.is_data}
-    return [
-        replace(member, tags=member.tags | tags.get(id(sample.origin), frozenset()))
-        for sample, member in found
-    ]
+    return [replace(member, tags=member.tags | tags.get(id(sample.origin), frozenset())) for sample, member in found]
 
 
 def chosen(everyone: Sequence[Member], patterns: Sequence[str]) -> list[Member]:

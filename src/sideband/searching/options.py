@@ -27,9 +27,7 @@ class Binned(Options):
     @field_validator("bins")
     @classmethod
     def _rising(cls, bins: Any) -> Any:
-        if isinstance(bins, tuple) and not (
-            1 < len(bins) <= MAX_BINS + 1 and all(a < b for a, b in pairwise(bins))
-        ):
+        if isinstance(bins, tuple) and not (1 < len(bins) <= MAX_BINS + 1 and all(a < b for a, b in pairwise(bins))):
             raise InputError(f"edges must rise, and make from 1 to {MAX_BINS:,} bins")
         return bins
 
@@ -82,9 +80,7 @@ class Systematic(Options):
     def _one_kind(self) -> Systematic:
         kinds = (self.normalisation, self.up or self.down, self.envelope, self.spread, self.hessian)
         if sum(kind is not None for kind in kinds) != 1:
-            raise InputError(
-                "give one of 'normalisation', 'up' and 'down', 'envelope', 'spread' or 'hessian'"
-            )
+            raise InputError("give one of 'normalisation', 'up' and 'down', 'envelope', 'spread' or 'hessian'")
         return self
 
     @property

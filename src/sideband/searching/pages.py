@@ -21,11 +21,7 @@ if TYPE_CHECKING:
 def sections(result: SearchResult) -> list[Section]:
     (fit,) = result.fit.sections()
     if not result.observed:
-        what = (
-            "the visible data, completed by their prediction,"
-            if result.blinded
-            else "the predicted background,"
-        )
+        what = "the visible data, completed by their prediction," if result.blinded else "the predicted background,"
         fit = replace(fit, text=f"This is a fit to {what} and measures no signal. {fit.text}")
     return [
         Section("Result", _headline(result), result.tables()),
@@ -63,10 +59,7 @@ def _yields(result: SearchResult) -> Section:
         return f"{show(values.sum())} ± {show(float(f'{np.sqrt(variances.sum()):.2g}'))}"
 
     def row(name: str) -> list[Cell]:
-        return [
-            name,
-            *(cell(each.templates[name].nominal, each.templates[name].variance) for each in channels),
-        ]
+        return [name, *(cell(each.templates[name].nominal, each.templates[name].variance) for each in channels)]
 
     rows = [row(name) for name in channels[0].templates if name != templates.signal]
     rows.append(["Total background", *(cell(*templates.totals(channel)[1:]) for channel in channels)])
@@ -77,9 +70,7 @@ def _yields(result: SearchResult) -> Section:
             whole = not result.blinded or np.all(result.blinded.shares[name] == 1)
             counts.append(region["yields"][result.data] if whole else "blinded")
         rows.append(counts)
-    table = Table(
-        "Events before the fit, with the simulation's statistical error", ("", *templates.channels), rows
-    )
+    table = Table("Events before the fit, with the simulation's statistical error", ("", *templates.channels), rows)
     return Section("Yields", items=[table])
 
 
@@ -89,13 +80,8 @@ def _low_scores(result: SearchResult) -> list[Section]:
     low, filled = result.low_scores
     plots = []
     features = result.model.classifier.features
-    for key, label, edges in [
-        ("score", "score", low.score),
-        *((n, features[n], e) for n, e in low.features.items()),
-    ]:
-        sums = {
-            name: each.sums[f"low {key}"] for name, each in filled.items() if name != result.templates.signal
-        }
+    for key, label, edges in [("score", "score", low.score), *((n, features[n], e) for n, e in low.features.items())]:
+        sums = {name: each.sums[f"low {key}"] for name, each in filled.items() if name != result.templates.signal}
         points = {result.data: histogram(edges, label, *sums.pop(result.data))}
         for name in result.templates.floating:
             sums[name] = sums[name] * result.fit.values[floating_name(name)] ** np.array([[1], [2]])
@@ -111,9 +97,7 @@ def _low_scores(result: SearchResult) -> list[Section]:
     )
     return [
         Section(
-            "Data at low scores",
-            text,
-            [plots[0], Panels("Inputs at low scores", plots[1:])][: 1 + bool(plots[1:])],
+            "Data at low scores", text, [plots[0], Panels("Inputs at low scores", plots[1:])][: 1 + bool(plots[1:])]
         )
     ]
 
@@ -149,15 +133,7 @@ def _regions(result: SearchResult) -> Section:
             uneven = np.ptp(np.diff(edges)) > 1e-6 * np.ptp(edges)
             title = f"{name}, {stage}"
             plots.append(
-                Histograms(
-                    title,
-                    lines,
-                    stack,
-                    points,
-                    prediction.error * share,
-                    log_y=True,
-                    equal_widths=bool(uneven),
-                )
+                Histograms(title, lines, stack, points, prediction.error * share, log_y=True, equal_widths=bool(uneven))
             )
     text = "The band is the prediction's whole uncertainty. The outer bins include what lies beyond them."
     if result.blinded:

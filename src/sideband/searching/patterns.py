@@ -24,8 +24,7 @@ def expanded(name: str, systematic: Systematic, members: Sequence[Member]) -> di
     return {
         name.replace("*", match): systematic.model_copy(
             update={
-                side: _filled_in(systematic.sides[side], match) if match in own else None
-                for side, own in found.items()
+                side: _filled_in(systematic.sides[side], match) if match in own else None for side, own in found.items()
             }
         )
         for match in sorted(set().union(*found.values()))
@@ -33,9 +32,7 @@ def expanded(name: str, systematic: Systematic, members: Sequence[Member]) -> di
 
 
 def _matches(variation: Variation, members: Sequence[Member]) -> set[str]:
-    words = [
-        word for text in (*variation.columns.values(), variation.factor or "") for word in _WILD.findall(text)
-    ]
+    words = [word for text in (*variation.columns.values(), variation.factor or "") for word in _WILD.findall(text)]
     sources = [source for member in members for source in member.sample.sources]
     if variation.tree and "*" in variation.tree:
         what, pattern = "tree", variation.tree

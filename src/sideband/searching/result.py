@@ -65,9 +65,7 @@ class SearchResult(Result):
         """Each region's observable, its edges, and each process's yields by bin. Blinded data are left out."""
         regions = {}
         for name, channel in self.templates.channels.items():
-            bins: dict[str, Any] = {
-                process: each.nominal.tolist() for process, each in channel.templates.items()
-            }
+            bins: dict[str, Any] = {process: each.nominal.tolist() for process, each in channel.templates.items()}
             if self.data is not None:
                 shown = self.blinded.shares[name] > 0 if self.blinded else True
                 bins[self.data] = np.where(shown, self.merged[name].nominal(self.data), None).tolist()  # type: ignore[call-overload]
@@ -98,19 +96,13 @@ class SearchResult(Result):
             if sample.reading is None or sample.reading.cross_section is None:
                 return None
             eras[sample.era] = eras.get(sample.era, 0) + sample.reading.cross_section
-        luminosities = {
-            (sample.era, sample.reading and sample.reading.luminosity) for sample in self.signal_samples
-        }
+        luminosities = {(sample.era, sample.reading and sample.reading.luminosity) for sample in self.signal_samples}
         values = list(eras.values())
-        return (
-            values[0] if np.allclose(values, values[0], atol=0) and len(luminosities) == len(eras) else None
-        )
+        return values[0] if np.allclose(values, values[0], atol=0) and len(luminosities) == len(eras) else None
 
     @property
     def mass(self) -> float | None:
-        return next(
-            (s.reading.mass for s in self.signal_samples if s.reading and s.reading.mass is not None), None
-        )
+        return next((s.reading.mass for s in self.signal_samples if s.reading and s.reading.mass is not None), None)
 
     @property
     def flagged(self) -> dict[str, str]:

@@ -42,14 +42,10 @@ class SignalScan(Result):
         band = np.array([each.limit.expected for each in results]).T * theory
         lines = [Line("Expected", x, band[2], "expected")]
         if results[0].observed:
-            lines.append(
-                Line("Observed", x, np.array([each.limit.observed for each in results]) * theory, "observed")
-            )
+            lines.append(Line("Observed", x, np.array([each.limit.observed for each in results]) * theory, "observed"))
         lines.append(Line("Prediction", x, theory, "guide"))
         y_label = f"{100 * results[0].limit.cl:g}% CL limit on {'σ [pb]' if absolute else 'μ'}"
-        return Curves(
-            "Limits", "Mass" if by_mass else "Signal", y_label, lines, band, True, () if by_mass else names
-        )
+        return Curves("Limits", "Mass" if by_mass else "Signal", y_label, lines, band, True, () if by_mass else names)
 
     def sections(self) -> list[Section]:
         text = "Each signal has its own classifier and bins. Significances are local: none counts the other signals."

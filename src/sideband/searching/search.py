@@ -28,9 +28,7 @@ from sideband.searching.shifts import Shifts
 from sideband.searching.statistics import Statistics, default_backend
 
 
-def search(
-    signal: Any, backgrounds: Any, data: Any = None, *, context: Context | None = None, **options: Any
-) -> Any:
+def search(signal: Any, backgrounds: Any, data: Any = None, *, context: Context | None = None, **options: Any) -> Any:
     """Train a classifier in folds, fill templates with their systematics, and set a limit on the signal strength.
 
     ``signal``, ``data`` and each value of ``backgrounds`` is a Sample, an awkward array, or a list of them. A dict of
@@ -38,18 +36,14 @@ def search(
     The options are the keys of a job file's ``search`` section, such as ``classifier`` and ``systematics``.
     """
     processes = (_processes(signal, "signal"), _processes(backgrounds, "background"))
-    return Search.plan(*processes, _processes(data, "data"), SearchOptions(**options)).run(
-        context or Context()
-    )
+    return Search.plan(*processes, _processes(data, "data"), SearchOptions(**options)).run(context or Context())
 
 
 def _processes(events: Any, role: str) -> dict[str, Any]:
     if events is None:
         return {}
     by_name = isinstance(events, Mapping) and all(path for path, _ in named_samples(events))
-    return (
-        {str(name): each for name, each in events.items()} if by_name and role != "data" else {role: events}
-    )
+    return {str(name): each for name, each in events.items()} if by_name and role != "data" else {role: events}
 
 
 @dataclass(frozen=True)
@@ -62,11 +56,7 @@ class Search:
 
     @classmethod
     def plan(
-        cls,
-        signals: Mapping[str, Any],
-        backgrounds: Mapping[str, Any],
-        data: Mapping[str, Any],
-        options: SearchOptions,
+        cls, signals: Mapping[str, Any], backgrounds: Mapping[str, Any], data: Mapping[str, Any], options: SearchOptions
     ) -> Search:
         names = [*signals, *backgrounds, *data]
         if not signals or not backgrounds:
@@ -97,9 +87,7 @@ class Search:
 
     def _check(self, layout: Layout, context: Context) -> None:
         """Try every expression on every file, before any training."""
-        Filler(layout, [np.arange(2.0)] * len(layout.regions)).fill(
-            self.shifts.of, self.data, context, dry=True
-        )
+        Filler(layout, [np.arange(2.0)] * len(layout.regions)).fill(self.shifts.of, self.data, context, dry=True)
         if (classifier := self.options.classifier) is not None:
             for sample in self._scored(list(self.shifts.of)):
                 Training.check(classifier, sample, context)
@@ -126,9 +114,7 @@ class Search:
         validation, trained = None, []
         if options.classifier is not None:
             classes = self._training(signal)
-            training = Training.collect(
-                options.classifier, *([m.sample for m in each] for each in classes), context
-            )  # type: ignore[arg-type, call-arg]
+            training = Training.collect(options.classifier, *([m.sample for m in each] for each in classes), context)  # type: ignore[arg-type, call-arg]
             model = training.fit(options.folds, context).knowing(*self._scored(predicted))
             validation, layout = Validation.of(model, training.events, context), replace(layout, model=model)
             trained = [member for each in classes for member in each]
@@ -141,9 +127,7 @@ class Search:
         self._require_positive(filler, filled)
         regions = merged(filler, filled, signal, backgrounds)
         data = self.data[0].process if self.data else None
-        channels = {
-            n: r.channel([signal, *backgrounds], data, self.shifts.systematics) for n, r in regions.items()
-        }
+        channels = {n: r.channel([signal, *backgrounds], data, self.shifts.systematics) for n, r in regions.items()}
         templates = Templates(channels, signal, options.floating)
 
         backend, blinded = options.backend or default_backend(templates), None
@@ -156,9 +140,7 @@ class Search:
             workspace=statistics.workspace,
             limit=statistics.limit,
             significance=statistics.significance,
-            fit=replace(statistics.fit, goodness_of_fit=blinded.goodness_of_fit)
-            if blinded
-            else statistics.fit,
+            fit=replace(statistics.fit, goodness_of_fit=blinded.goodness_of_fit) if blinded else statistics.fit,
             backend=backend.name,
             validation=validation,
             data=data,

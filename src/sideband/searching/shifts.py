@@ -72,14 +72,10 @@ def _shifts(name: str, systematic: Systematic, affected: Sequence[Member]) -> It
     for side, variation in systematic.sides.items():
         shift = Shift(name, side, f"{name}_{side}", variation.columns, variation.factor)
         if variation == Variation() and not any(member.sample.selection.prepare for member in affected):
-            raise InputError(
-                f"{side!r} needs 'columns', 'factor', 'tree' or 'files', or a 'prepare' that varies"
-            )
+            raise InputError(f"{side!r} needs 'columns', 'factor', 'tree' or 'files', or a 'prepare' that varies")
         if variation.files is not None and not isinstance(variation.files, Mapping):
             if len({member.sample.sources for member in affected}) > 1:
-                raise InputError(
-                    "alternative files replace one sample. Name it in 'samples', or give files by sample."
-                )
+                raise InputError("alternative files replace one sample. Name it in 'samples', or give files by sample.")
         for member, files in _by_member(variation.files, affected).items():
             sample = None
             if variation.tree is not None or files is not None:
@@ -113,8 +109,7 @@ def _alternative(sample: Sample, variation: Variation, files: Any) -> Sample:
         other = own.replace(sources=tuple(TreeSource.open(tree.path, variation.tree) for tree in nominal))
     else:
         if not all(
-            isinstance(file, str | os.PathLike)
-            for file in (files if isinstance(files, list | tuple) else [files])
+            isinstance(file, str | os.PathLike) for file in (files if isinstance(files, list | tuple) else [files])
         ):
             raise InputError(f"'files' must be a path or a list of paths, not {repr(files)[:80]}")
         stored = own.reading.sum_of_weights

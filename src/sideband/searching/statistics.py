@@ -32,9 +32,7 @@ class Statistics:
     fit: Fit
 
     @classmethod
-    def of(
-        cls, templates: Templates, observed: bool, backend: Backend, cl: float, context: Context
-    ) -> Statistics:
+    def of(cls, templates: Templates, observed: bool, backend: Backend, cl: float, context: Context) -> Statistics:
         """Unless the channels' data are ``observed``, they stand for the background alone."""
         workspace = templates.workspace()
         limit = backend.limit(workspace, cl=cl, context=context)
@@ -46,16 +44,12 @@ class Statistics:
         if observed:
             return cls(workspace, limit, backend.significance(workspace, context=context), fit)
         injected = [
-            {
-                "name": each["name"],
-                "data": np.maximum(each["data"] + templates.totals(channel)[0], 0).tolist(),
-            }
+            {"name": each["name"], "data": np.maximum(each["data"] + templates.totals(channel)[0], 0).tolist()}
             for each, channel in zip(workspace["observations"], templates.channels.values(), strict=True)
         ]
         significance = backend.significance(workspace | {"observations": injected}, context=context)
         errors = {
-            name: own and (None, *own[1:])
-            for name, own in (("errors", limit.errors), ("cls_errors", limit.cls_errors))
+            name: own and (None, *own[1:]) for name, own in (("errors", limit.errors), ("cls_errors", limit.cls_errors))
         }
         limit = replace(limit, observed=None, cls_observed=None, **errors)  # type: ignore[arg-type]
         return cls(workspace, limit, replace(significance, observed=None), replace(fit, goodness_of_fit=None))

@@ -29,22 +29,15 @@ def sections(result: SearchResult) -> list[Section]:
     rows: list[Sequence[Cell]] = []
     panels = []
     for name, systematic in result.systematics.items():
-        effects = {
-            "background": _yields(result, name, backgrounds),
-            "signal": _yields(result, name, [signal]),
-        }
+        effects = {"background": _yields(result, name, backgrounds), "signal": _yields(result, name, [signal])}
         changes = (100 * (each[1:].sum(axis=1) / each[0].sum() - 1) for each in effects.values())
         kept = [
-            word
-            for kind, word in (("normsys", "normalisation"), ("histosys", "shape"))
-            if kind in kinds.get(name, ())
+            word for kind, word in (("normsys", "normalisation"), ("histosys", "shape")) if kind in kinds.get(name, ())
         ]
         varies = any(np.ptp(each, axis=0).any() for each in effects.values())
         treatment = " and ".join(kept) or ("pruned" if varies else "no effect")
         pull = (
-            "{:+.2f} ± {:.2f}".format(*np.round(result.fit.pulls[name], 2) + 0.0)
-            if name in result.fit.pulls
-            else None
+            "{:+.2f} ± {:.2f}".format(*np.round(result.fit.pulls[name], 2) + 0.0) if name in result.fit.pulls else None
         )
         sizes = ("{:+.2f} / {:+.2f}".format(*each) for each in changes)
         rows.append((name, treatment, *sizes, pull, result.flagged.get(name, "")))
@@ -75,9 +68,7 @@ def _yields(result: SearchResult, name: str, processes: Sequence[str]) -> Array:
     )
 
 
-def _panel(
-    result: SearchResult, name: str, effects: dict[str, Array], backgrounds: Sequence[str]
-) -> Histograms:
+def _panel(result: SearchResult, name: str, effects: dict[str, Array], backgrounds: Sequence[str]) -> Histograms:
     edges = np.arange(effects["signal"].shape[1] + 1) + 0.5
 
     def percent(change: Array, nominal: Array) -> Array:
