@@ -8,7 +8,6 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtr
 from threadpoolctl import ThreadpoolController
 
@@ -71,7 +70,7 @@ def limit(recipe: Pyhf, workspace: Any, cl: float, context: sb.Context) -> sb.Li
         if recipe.calculator == "toys":
             test = _test(recipe, observed, context)
             limits, tested = find_limits(test, 1 - cl, np.geomspace(limits.min() * 1.1, limits.max() * 1.05, 4))
-        curves = PchipInterpolator(tested, straightened(test.log_cls(tested)), axis=1)
+        curves = straightened(test.log_cls(tested))
         cls, errors = np.exp(test.log_cls(np.ones(1))[:, 0]), test.errors(np.ones(1))
         strengths = np.linspace(0, min(1.15 * limits.max(), tested[-1]), 80)
         return sb.Limit(
@@ -81,7 +80,7 @@ def limit(recipe: Pyhf, workspace: Any, cl: float, context: sb.Context) -> sb.Li
             cls_expected=tuple(cls[1:].tolist()),
             cl=cl,
             strengths=strengths,
-            curve=2 * ndtr(-curves(strengths)),
+            curve=2 * ndtr(-np.array([np.interp(strengths, tested, curve) for curve in curves])),
             errors=None if errors is None else _limit_errors(test, limits, tested),
             cls_errors=None if errors is None else tuple((cls * errors[:, 0]).tolist()),
         )

@@ -34,7 +34,7 @@ class BDT(sb.Classifier):
     """The penalty on the size of a leaf's value."""
     l2: NonNegativeFloat = 10.0
     """The penalty on the square of a leaf's value."""
-    min_gain: NonNegativeFloat = 1.0
+    min_gain: NonNegativeFloat = 2.0
     """The least gain for which a leaf is split."""
     bins: int = Field(128, ge=2, le=65536)
     """The most thresholds tried for each feature."""

@@ -75,14 +75,10 @@ def train(recipe: BDT, task: sb.Task, context: sb.Context, stop: threading.Event
     }
 
     def matrix(events: sb.Labelled, like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
-        return xgboost.QuantileDMatrix(
-            events.inputs.features,
-            events.labels,
-            weight=events.weights,
-            max_bin=recipe.bins,
-            nthread=threads,
-            ref=like,
-        )
+        if like is None and len(events) >= _SMALL:  # a sample finds as good thresholds, in far less time
+            like = matrix(events.at_most(_SMALL // 4, "thresholds").balanced())
+        options: dict[str, Any] = {"max_bin": recipe.bins, "nthread": threads, "ref": like}
+        return xgboost.QuantileDMatrix(events.inputs.features, events.labels, weight=events.weights, **options)
 
     def grow(booster: xgboost.Booster, events: xgboost.DMatrix, tree: int) -> None:
         if stop is not None and stop.is_set():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -124,6 +125,7 @@ def plugins(name: Annotated[str | None, typer.Argument(help="A method, for its o
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # at the default, collecting takes a tenth of the time of imports and plots
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ _BOOKKEEPING = re.compile(
 )
 # A job passes over its files several times. One cache for all of them keeps memory flat.
 _ARRAYS = uproot.LRUArrayCache("200 MB")
+_LONG = 20_000
 
 
 @contextmanager
@@ -82,6 +84,24 @@ def _branches(path: str, tree: str, stamp: tuple[int, ...]) -> tuple[Any, dict[s
             leaves = {name: field for name, field in fields.items() if name not in parents}
             leaves = {name: field for name, field in leaves.items() if not re.match(r"_collection\d+\.", name)}
     return stored, leaves, names_of(tuple(leaves))
+
+
+@lru_cache(maxsize=3)  # a tree and its friends
+def _kept(path: str, tree: str, stamp: tuple[int, ...]) -> dict[str, tuple[int, ak.Array]]:
+    """The latest long basket of each branch, and its first entry."""
+    return {}
+
+
+def _long_baskets(branch: Any, start: int, stop: int) -> list[tuple[int, int]]:
+    """Those at the two ends of a range that have many entries outside it."""
+    if start == stop:
+        return []
+    if isinstance(branch, uproot.TBranch):
+        edges = branch.entry_offsets
+    else:
+        edges = [*(cluster.num_first_entry for cluster in branch.ntuple.cluster_summaries), branch.num_entries]
+    ends = dict.fromkeys(bisect_right(edges, entry) for entry in (start, stop - 1))
+    return [(edges[at - 1], edges[at]) for at in ends if max(start - edges[at - 1], edges[at] - stop) > _LONG]
 
 
 @dataclass(frozen=True)
@@ -143,9 +163,20 @@ class TreeSource(Source):
             return "unreadable"
 
     def read(self, name: str) -> ak.Array:
-        branch = self.branch(name)
+        """A basket or cluster that reaches far beyond these entries is kept, since the next chunk needs it too."""
+        branch, start, pieces = self.branch(name), self.start, []
         with reading(f"the branch {name!r}"):
-            return branch.array(entry_start=self.start, entry_stop=self.stop)
+            kept = _kept(self.path, self.tree, _stamp(self.path))
+            for first, last in _long_baskets(branch, self.start, self.stop):
+                if start < first:
+                    pieces.append(branch.array(entry_start=start, entry_stop=first))
+                if (basket := kept.get(name)) is None or basket[0] != first:
+                    basket = kept[name] = first, branch.array(entry_start=first, entry_stop=last)
+                pieces.append(basket[1][max(start - first, 0) : self.stop - first])
+                start = last
+            if start < self.stop or not pieces:
+                pieces.append(branch.array(entry_start=start, entry_stop=self.stop))
+        return pieces[0] if len(pieces) == 1 else ak.concatenate(pieces)
 
     def part(self, start: int, stop: int) -> Source:
         return replace(self, start=self.start + start, stop=self.start + stop)

@@ -63,11 +63,13 @@ class Inputs:
 
 
 def _matrix(columns: Sequence[Column], rows: int) -> Array:
-    matrix = np.empty((len(columns), rows), dtype=np.float32)
+    values = [column.values if column.kind == "f" else column.floats() for column in columns]
+    matrix = np.empty((rows, len(columns)), dtype=np.float32)
     with np.errstate(over="ignore"):
-        for row, column in zip(matrix, columns, strict=True):
-            row[:] = column.values if column.kind == "f" else column.floats()
-    return np.ascontiguousarray(matrix.T)
+        for start in range(0, rows, 4096):  # in blocks that stay in the processor's cache
+            for place, column in zip(matrix[start : start + 4096].T, values, strict=True):
+                place[:] = column[start : start + 4096]
+    return matrix
 
 
 def _particles(frame: Frame, texts: Sequence[str]) -> Particles:

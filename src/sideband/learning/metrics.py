@@ -59,24 +59,24 @@ class Roc:
 
 
 def overtraining(
-    scores: Array, weights: Array, ids: Array, held_out: Array, random: np.random.Generator
+    scores: Array, weights: Array, ids: Array, held_out: Array, share: float, random: np.random.Generator
 ) -> tuple[float, float]:
     """The Kolmogorov-Smirnov distance between one class's training and held-out scores, and its p-value.
 
-    The p-value comes from splitting the same events again at random, by id, so it holds for any weights.
+    The p-value comes from holding out each id again with the chance ``share``, so it holds for any weights.
     """
     _, first, event = np.unique(ids, return_index=True, return_inverse=True)
     edges = np.unique(np.quantile(scores, np.linspace(0, 1, 41)[1:-1]))
     cells = event * (len(edges) + 1) + np.searchsorted(edges, scores)
     table = np.bincount(cells, weights / np.abs(weights).mean(), len(first) * (len(edges) + 1))
-    table = table.reshape(len(first), -1).cumsum(axis=1)
-    splits = np.tile(held_out[first], (1 + _RESPLITS, 1))
-    random.permuted(splits[1:], axis=1, out=splits[1:])
+    table = table.reshape(len(first), -1).cumsum(axis=1).astype(np.float32)
+    splits = (random.random((1 + _RESPLITS, len(first)), dtype=np.float32) < share).astype(np.float32)
+    splits[0] = held_out[first]
     test = splits @ table
     train = table.sum(axis=0) - test
     with np.errstate(all="ignore"):
         distances = np.nan_to_num(np.abs(test / test[:, -1:] - train / train[:, -1:]).max(axis=1), posinf=1.0)
-    return float(distances[0]), float(np.mean(distances >= distances[0] - 1e-9))
+    return float(distances[0]), float(np.mean(distances >= distances[0] - 1e-6))
 
 
 def jensen_shannon(first: Array, second: Array) -> float:

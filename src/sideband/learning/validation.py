@@ -85,7 +85,8 @@ class Validation:
             held_out = fold_of(events.ids, routing.folds, routing.salt) == 0
             random = np.random.default_rng([self.context.seed, label])
             shapes = (sums(self.edges, scores[rows], events.weights[rows]) for rows in (~held_out, held_out))
-            results.append(Overtraining(*overtraining(scores, events.weights, events.ids, held_out, random), *shapes))
+            test = overtraining(scores, events.weights, events.ids, held_out, 1 / routing.folds, random)
+            results.append(Overtraining(*test, *shapes))
         return results
 
     @property
