@@ -1,0 +1,76 @@
+"""Blinding, and backgrounds from data."""
+
+import numpy as np
+import pytest
+from helpers import gaussian, modifiers_of, quick
+
+import sideband as sb
+
+S, B, D = gaussian(2, 2000, 1), gaussian(0, 12_000, 2), gaussian(0, 6000, 3)
+SIGNAL, BACKGROUND = sb.Sample(S, weight=0.02), sb.Sample(B, weight=0.25)
+REGIONS = {"SR": {"cut": "y > 0"}, "CR": {"cut": "y <= 0", "bins": 1}}
+
+
+def search(blind, data=D):
+    return sb.search(SIGNAL, {"top": BACKGROUND}, data, classifier=quick("x"), regions=REGIONS, floating="top", blind=blind)
+
+
+@pytest.mark.parametrize("blind", ["SR", "score > 0.5", "SR && x > 1", True])
+def test_blinded_data_change_nothing_and_the_rest_still_constrain(blind):
+    result = search(blind)
+    hidden = np.asarray(sb.Sample(D | {"score": result.model.score(D), "SR": D["y"] > 0})[str(blind)])
+    tampered = [{name: values[rows] for name, values in D.items()} for rows in (~hidden, hidden, hidden)]
+    assert search(blind, tampered).summary() == result.summary()
+    assert result.limit.observed is result.significance.observed is result.yields["data"] is None
+    expected = 1 if blind is True else 2
+    assert result.fit.values["norm_top"] == pytest.approx(expected, rel=0.05)
+    top = result.regions["SR"]["bins"]["top"][-1]
+    assert result.workspace["observations"][0]["data"][-1] == pytest.approx(expected * top, rel=0.05)
+
+
+def test_a_control_region_keeps_its_visible_data():
+    assert search("x > 1").regions["CR"]["bins"]["data"] == [np.sum((D["y"] <= 0) & (D["x"] <= 1))]
+
+
+def test_a_cut_that_only_data_meet_cannot_blind():
+    with pytest.raises(sb.InputError, match="selects no simulated event"):
+        search("event > 29000000")
+
+
+def selected(events, **options):
+    return sb.Sample(events, define={"tight": "y > 0"}, cut="tight", **options)
+
+
+def fakes_search(weight=0.25, define=None, **options):
+    data, top = selected(D), selected(B, weight=weight)
+    fakes = sb.from_data(data, subtract=[top], define=define or {"tight": "y <= 0"}, weight="0.5 + x / 10")
+    return sb.search(selected(S, weight=0.02), {"top": top, "fakes": fakes}, data, observable="x", bins=[-9, 0, 9], **options)
+
+
+def test_a_background_from_data_with_simulation_subtracted():
+    def loose(events, power=1):
+        return np.histogram(events["x"], [-9, 0, 9], weights=(events["y"] <= 0) * (0.5 + events["x"] / 10) ** power)[0]
+
+    systematics = {"rate": {"normalisation": 0.1, "samples": "top"}, "factor": {"normalisation": 0.3, "samples": "fakes"}}
+    result = fakes_search(systematics=systematics)
+    fakes = result.templates.channels["signal_region"].templates["fakes"]
+    assert fakes.nominal == pytest.approx(loose(D) - 0.25 * loose(B))
+    assert fakes.variance == pytest.approx(loose(D, 2) + 0.25**2 * loose(B, 2))
+    assert fakes.variations["rate"][0] == pytest.approx(loose(D) - 0.275 * loose(B))
+    assert modifiers_of(result, "fakes")["factor", "normsys"]["hi"] == pytest.approx(1.3)
+
+
+def test_a_subtraction_that_leaves_less_than_nothing():
+    with pytest.raises(sb.InputError, match="'fakes' is -.*outweighs the data"):
+        fakes_search(weight=0.75)
+
+
+def test_data_cannot_predict_themselves():
+    with pytest.raises(sb.InputError, match="also fitted as data"):
+        fakes_search(define={"tihgt": "y <= 0"})
+
+
+def test_blinded_data_cannot_train():
+    sideband = sb.from_data(sb.Sample(D), cut="y < 0.5")
+    with pytest.raises(sb.InputError, match="would use blinded data"):
+        sb.search(SIGNAL, BACKGROUND, D, classifier=quick("x"), train={"backgrounds": sideband}, blind="y > 0")

@@ -1,0 +1,65 @@
+import re
+import runpy
+import shutil
+import sys
+import types
+from importlib import resources
+from pathlib import Path
+
+import pytest
+
+import sideband as sb
+from sideband.demo.making import KINDS, make
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    job = make("search", tmp_path_factory.mktemp("demo"))
+    sb.run(job).files()["workspace.json"](job.with_name("workspace.json"))
+    return job.parent
+
+
+@pytest.mark.xdist_group("docs")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_the_python_examples_run(page, demo, monkeypatch, fresh_registry):
+    monkeypatch.chdir(demo)
+    monkeypatch.setitem(sys.modules, "example", module := types.ModuleType("example"))
+    exec(compile("\n".join(blocks(page, "python")), str(page), "exec"), vars(module))
+    assert module.sb is sb
+
+
+@pytest.mark.xdist_group("docs")
+@pytest.mark.parametrize("page", ["README.md", "docs/job-files.md"])
+def test_the_first_job_file_runs(page, demo, tmp_path):
+    for name in ("stop.root", "ttbar.root", "data.root"):
+        shutil.copy(demo / "demo_files" / name, tmp_path)
+    (tmp_path / "job.yaml").write_text(blocks(ROOT / page, "yaml")[0])
+    assert 0 < sb.run(tmp_path / "job.yaml").limit.expected[2] < 100
+
+
+def test_the_examples_page_shows_the_demos_as_they_are():
+    files, page = resources.files("sideband.demo"), ROOT / "docs/examples.md"
+    assert blocks(page, "yaml") == [(files / f"{kind}.yaml").read_text() for kind in KINDS]
+    assert blocks(page, "py") == [(files / "analysis.py").read_text()]
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), target
+            assert not anchor or re.search(rf"^#+ {anchor.replace('-', '.')}$", linked.read_text(), re.I | re.M), anchor
+
+
+def test_the_tutorial_shows_what_it_says(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "tutorials/first_search.py"))
+    counting, spectrum, classifier = map(float, re.findall(r"^(?:counting|mt|BDT) (\S+)", capsys.readouterr().out, re.M))
+    assert classifier < spectrum < 1 < counting

@@ -1,0 +1,92 @@
+import json
+import os
+import pickle
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from helpers import gaussian
+
+import sideband as sb
+
+EVENTS = gaussian(1, 600, 1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    samples = (sb.Sample(each, define={"z": "2 * x", "idle": "y"}) for each in (EVENTS, gaussian(0, 600, 2)))
+    return sb.KFold(sb.classifier("bdt", features=["z", "y"]), k=2).fit(*samples)
+
+
+@pytest.fixture
+def path(model, tmp_path):
+    model.save(tmp_path / "model.sb")
+    return tmp_path / "model.sb"
+
+
+def edited(path, change):
+    with zipfile.ZipFile(path) as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    change(document := json.loads(entries["model.json"]))
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in (entries | {"model.json": json.dumps(document)}).items():
+            archive.writestr(name, content)
+    return path
+
+
+def test_an_early_stopped_model_scores_raw_events_alike_after_loading(model, path):
+    assert np.array_equal(sb.load(path).score(EVENTS), model.score(EVENTS))
+    assert sb.load(path).vocabulary.definitions == {"z": "2 * x"}
+
+
+def test_a_pickle_scores_in_a_new_process_without_the_file(model, path):
+    loaded = sb.load(path)
+    path.unlink()
+    program = "import pickle, sys; m, e = pickle.load(sys.stdin.buffer); pickle.dump(m.score(e), sys.stdout.buffer)"
+    done = subprocess.run([sys.executable, "-c", program], input=pickle.dumps((loaded, EVENTS)), capture_output=True, check=True)
+    assert np.array_equal(pickle.loads(done.stdout), model.score(EVENTS))
+
+
+def _threads(model, context):
+    model.score(EVENTS)
+    return context.threads, json.loads(model.members[0].booster.save_config())["learner"]["generic_param"]["nthread"]
+
+
+def test_each_worker_uses_one_thread(path, monkeypatch):
+    monkeypatch.delitem(os.environ, "OMP_NUM_THREADS")
+    with sb.Context(threads=2).workers(2) as context:
+        assert list(context.map(_threads, [sb.load(path)] * 2)) == [(1, "1")] * 2
+
+
+def test_a_file_that_is_cut_short(path):
+    path.write_bytes(path.read_bytes()[:-50])
+    with pytest.raises(sb.InputError, match="cut short"):
+        sb.load(path)
+
+
+def test_a_newer_format(path):
+    with pytest.raises(sb.InputError, match="newer format 99"):
+        sb.load(edited(path, lambda document: document.update(version=99)))
+
+
+def test_an_absent_plugin(path):
+    with pytest.raises(sb.InputError, match="no installed plugin provides the classifier 'os.system'"):
+        sb.load(edited(path, lambda document: document["model"]["recipe"].update(method="os.system")))
+
+
+def test_a_damaged_member(path):
+    with pytest.raises(sb.InputError, match="damaged"):
+        sb.load(edited(path, lambda document: document["model"]["members"].pop()))
+
+
+def test_a_branch_that_the_users_function_replaced_is_not_silently_read_raw(write):
+    def doubled(events, sample, variation):
+        return {"x": 2 * events.x}
+
+    files = [write("s.root", EVENTS), write("b.root", gaussian(0, 600, 2))]
+    model = sb.classifier("bdt", features=["x"], trees=3).fit(*(sb.read(each, prepare=doubled) for each in files))
+    assert np.array_equal(model.score(sb.read(files[0], prepare=doubled)), model.score({"x": 2 * EVENTS["x"]}))
+    with pytest.raises(sb.InputError, match="'x' that 'prepare'"):
+        model.score(sb.read(files[0]))
