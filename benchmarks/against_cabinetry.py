@@ -4,9 +4,9 @@ import json
 
 import cabinetry
 import numpy as np
-from common import data, timed
 
 import sideband as sb
+from common import data, timed
 
 workspace = json.loads(data("simulated/workspace_16_parameters.json").read_text())
 for channel, observed in zip(workspace["channels"], workspace["observations"], strict=True):

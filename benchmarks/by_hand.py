@@ -17,7 +17,10 @@ def matrix(events, scale=1.0):
 def search(signal_file, background_file):
     import pyhf
 
-    samples = [uproot.open(path)["Events"].arrays([*FEATURES, "event"], library="np") for path in (signal_file, background_file)]
+    samples = [
+        uproot.open(path)["Events"].arrays([*FEATURES, "event"], library="np")
+        for path in (signal_file, background_file)
+    ]
     x, fold = np.vstack([matrix(each) for each in samples]), np.concatenate([each["event"] % 5 for each in samples])
     y = np.repeat([1, 0], [len(each["event"]) for each in samples])
     weights = np.where(y, (1 - y.mean()) / y.mean(), 1)
@@ -27,7 +30,9 @@ def search(signal_file, background_file):
         training = (fold != held_out) & ~stopping
         train, valid = (xgboost.DMatrix(x[rows], y[rows], weight=weights[rows]) for rows in (training, stopping))
         parameters = {"objective": "binary:logistic", "max_depth": 6, "eta": 0.1, "subsample": 0.8}
-        models.append(xgboost.train(parameters, train, 500, evals=[(valid, "")], early_stopping_rounds=20, verbose_eval=False))
+        models.append(
+            xgboost.train(parameters, train, 500, evals=[(valid, "")], early_stopping_rounds=20, verbose_eval=False)
+        )
 
     def scores(events, scale=1.0):
         result, inputs = np.empty(len(events["event"])), matrix(events, scale)

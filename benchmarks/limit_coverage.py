@@ -24,7 +24,9 @@ for toy in model.make_pdf(parameters).sample((EXPERIMENTS,)):
     ends = np.cumsum([config.param_set(name).n_parameters for name in config.auxdata_order])
     auxiliary = zip(config.auxdata_order, np.split(toy[config.nmaindata :], ends), strict=False)
     (measurement,) = result.workspace["measurements"]
-    settings = measurement["config"]["parameters"] + [{"name": name, "auxdata": values.tolist()} for name, values in auxiliary]
+    settings = measurement["config"]["parameters"] + [
+        {"name": name, "auxdata": values.tolist()} for name, values in auxiliary
+    ]
     workspace = result.workspace | {
         "observations": [{"name": name, "data": toy[bins].tolist()} for name, bins in config.channel_slices.items()],
         "measurements": [{"name": "toy", "config": {"poi": config.poi_name, "parameters": settings}}],

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 import pyhf
 import pyhf.writexml
-from common import data, timed
 
 import sideband as sb
+from common import data, timed
 from sideband_pyhf import inference
 from sideband_pyhf.toys import Toys
 
@@ -30,10 +30,14 @@ def roostats(workspace, reach):
 
         def run(*arguments):
             prefix = shlex.split(os.environ["ROOT_RUN"])
-            return subprocess.run([*prefix, *map(str, arguments)], cwd=folder, check=True, capture_output=True, text=True).stdout
+            return subprocess.run(
+                [*prefix, *map(str, arguments)], cwd=folder, check=True, capture_output=True, text=True
+            ).stdout
 
         run("hist2workspace", "top.xml")
-        output = run("python", Path(__file__).with_name("roostats.py").absolute(), next(folder.rglob("*combined*.root")), reach)
+        output = run(
+            "python", Path(__file__).with_name("roostats.py").absolute(), next(folder.rglob("*combined*.root")), reach
+        )
     return map(float, output.split()[-2:])
 
 
@@ -62,13 +66,23 @@ def toys(workspace, count=1000):
     model = pyhf.Workspace(workspace).model()
     observed = pyhf.Workspace(workspace).data(model)
     np.random.seed(0)  # noqa: NPY002 (pyhf draws from the global generator)
-    peer, value = timed(lambda: pyhf.infer.hypotest(strength, observed, model, calctype="toybased", ntoys=count, track_progress=False))
-    print(f"{count} toys: {own:.3f} s, CLs {cls:.3f} ± {cls * error:.3f}; pyhf {peer:.0f} s, CLs {float(value):.3f}: {peer / own:.0f}x")
+
+    def stock_cls():
+        calculator = pyhf.infer.calculators.ToyCalculator(observed, model, ntoys=count, track_progress=False)
+        return calculator.pvalues(calculator.teststatistic(strength), *calculator.distributions(strength))[2]
+
+    peer, value = timed(stock_cls)
+    print(f"{count} toys: sideband {own:.3f} s, CLs {cls:.3f} ± {cls * error:.3f}")
+    print(f"  pyhf's toy calculator: {peer:.0f} s, CLs {float(value):.3f}: {peer / own:.0f}x", flush=True)
 
 
 def synthetic(bins, systematics, staterror):
     random, x = np.random.default_rng(0), np.linspace(0, 1, bins)
-    signal = {"name": "s", "data": (300 * x**2 / bins + 1e-3).tolist(), "modifiers": [{"name": "mu", "type": "normfactor", "data": None}]}
+    signal = {
+        "name": "s",
+        "data": (300 * x**2 / bins + 1e-3).tolist(),
+        "modifiers": [{"name": "mu", "type": "normfactor", "data": None}],
+    }
     samples, total = [signal], 0
     for number in range(3):
         nominal = 2e4 / bins * np.exp(-(number + 1) * x) + 5
@@ -76,7 +90,13 @@ def synthetic(bins, systematics, staterror):
         for name in (f"s{each}" for each in range(systematics)):
             size, shift = random.normal(0, 0.01), nominal * random.normal(0, 0.01) * np.cos(random.uniform(1, 9) * x)
             modifiers.append({"name": name, "type": "normsys", "data": {"hi": 1 + size, "lo": 1 - size}})
-            modifiers.append({"name": name, "type": "histosys", "data": {"hi_data": (nominal + shift).tolist(), "lo_data": (nominal - shift).tolist()}})
+            modifiers.append(
+                {
+                    "name": name,
+                    "type": "histosys",
+                    "data": {"hi_data": (nominal + shift).tolist(), "lo_data": (nominal - shift).tolist()},
+                }
+            )
         samples.append({"name": f"b{number}", "data": nominal.tolist(), "modifiers": modifiers})
         total = total + nominal
     return {
@@ -88,14 +108,28 @@ def synthetic(bins, systematics, staterror):
 
 
 def growth():
-    for bins, systematics, staterror in [(10, 9, 0), (100, 9, 0), (1000, 9, 0), (10, 99, 0), (10, 999, 0), (100, 99, 0), (100, 999, 0), (1000, 99, 0), (990, 9, 1), (1000, 999, 0)]:
+    for bins, systematics, staterror in [
+        (10, 9, 0),
+        (100, 9, 0),
+        (1000, 9, 0),
+        (10, 99, 0),
+        (10, 999, 0),
+        (100, 99, 0),
+        (100, 999, 0),
+        (1000, 99, 0),
+        (990, 9, 1),
+        (1000, 999, 0),
+    ]:
         workspace = synthetic(bins, systematics, staterror)
         seconds, _ = timed(lambda workspace=workspace: sb.backend().limit(workspace), 2)
         tracemalloc.start()
         sb.backend().limit(workspace)
         peak = tracemalloc.get_traced_memory()[1] / 2**20
         tracemalloc.stop()
-        print(f"{bins:5} bins, {1 + systematics + staterror * bins:5} parameters: {seconds:7.3f} s, {peak:5.0f} MB", flush=True)
+        print(
+            f"{bins:5} bins, {1 + systematics + staterror * bins:5} parameters: {seconds:7.3f} s, {peak:5.0f} MB",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ import sys
 import numpy as np
 import pyhf
 import xgboost
-from common import data
 
 import sideband as sb
+from common import data
 from sideband.core.histograms import sums
 from sideband.inference import binning
 from sideband.inference.templates import Channel, Template, Templates

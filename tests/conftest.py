@@ -14,7 +14,9 @@ from hypothesis import HealthCheck, settings
 from sideband import cli as command_line
 from sideband.core import registry
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 

@@ -12,7 +12,9 @@ def gaussian(mean, count, seed, width=1.0, **columns):
 
 
 def quick(*features, **options):
-    return sb.classifier("bdt", **{"features": features or ["x", "y"], "trees": 15, "learning_rate": 0.3, "max_depth": 3} | options)
+    return sb.classifier(
+        "bdt", **{"features": features or ["x", "y"], "trees": 15, "learning_rate": 0.3, "max_depth": 3} | options
+    )
 
 
 def modifier(name, kind, data=None):

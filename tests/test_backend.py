@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pyhf
 import pytest
-from helpers import modifier, textbook, workspace
 from scipy import optimize, stats
 
 import sideband as sb
+from helpers import modifier, textbook, workspace
 from sideband import testing
 from sideband_pyhf import newton
 from sideband_pyhf.fitters import Newton
@@ -48,7 +48,13 @@ def test_pyhf_finds_the_asked_cls_at_every_limit(cl):
 def test_the_limit_scales_inversely_with_the_signal(name, scale):
     backend = sb.backend(name, toys=500)
     plain, scaled = backend.limit(textbook()), backend.limit(textbook(scale))
-    np.testing.assert_allclose(np.multiply([scaled.observed, *scaled.expected], scale), [plain.observed, *plain.expected], 1e-3)
+    np.testing.assert_allclose(
+        np.multiply([scaled.observed, *scaled.expected], scale), [plain.observed, *plain.expected], 1e-3
+    )
+
+
+def test_a_huge_strength_keeps_the_analytic_likelihood_exact():
+    assert Newton(Model(textbook(1e-8), None)).rates(np.array([[1e8, 1, 1]]))[0] == pytest.approx([62, 63], rel=1e-12)
 
 
 def test_extreme_yields():
@@ -69,7 +75,9 @@ def test_the_significance_of_a_counting_experiment():
 
 @pytest.mark.parametrize(("background", "seen"), [(0.5, 0), (1.2, 2), (3.0, 1)])
 def test_toys_give_the_exact_poisson_limit_within_their_error(background, seen):
-    exact = optimize.brentq(lambda s: stats.poisson.cdf(seen, s + background) / stats.poisson.cdf(seen, background) - 0.05, 0, 30)
+    exact = optimize.brentq(
+        lambda s: stats.poisson.cdf(seen, s + background) / stats.poisson.cdf(seen, background) - 0.05, 0, 30
+    )
     limit = sb.backend("pyhf-toys").limit(workspace([1], [background], [seen]))
     assert limit.observed == pytest.approx(exact, abs=3 * limit.errors[0])
     assert 0 < limit.errors[0] < 0.05 * exact
@@ -82,15 +90,21 @@ def test_toys_give_the_exact_poisson_significance_far_in_the_tail():
 
 def test_a_fit_agrees_with_minuit():
     shapes = modifier("shape", "histosys", {"hi_data": [110, 60, 18], "lo_data": [92, 60, 23]})
-    model = workspace([1, 5, 10], [100, 60, 20], [104, 71, 39], shapes, modifier("norm", "normsys", {"hi": 1.1, "lo": 0.9}))
+    model = workspace(
+        [1, 5, 10], [100, 60, 20], [104, 71, 39], shapes, modifier("norm", "normsys", {"hi": 1.1, "lo": 0.9})
+    )
     fit, check = sb.backend().fit(model), sb.backend("pyhf-minuit").fit(model)
     assert fit.values == pytest.approx(check.values, abs=2e-3)
     assert fit.errors == pytest.approx(check.errors, rel=5e-3)
     assert fit.interval == pytest.approx(check.interval, abs=5e-3)
     assert fit.goodness_of_fit == pytest.approx(check.goodness_of_fit, abs=1e-3)
-    np.testing.assert_allclose([(i.up, i.down) for i in fit.ranking], [(i.up, i.down) for i in check.ranking], atol=3e-3)
+    np.testing.assert_allclose(
+        [(i.up, i.down) for i in fit.ranking], [(i.up, i.down) for i in check.ranking], atol=3e-3
+    )
     stock = pyhf.Workspace(model).model()
-    np.testing.assert_allclose(sum(fit.postfit["region"].samples.values()), stock.expected_actualdata(list(fit.values.values())))
+    np.testing.assert_allclose(
+        sum(fit.postfit["region"].samples.values()), stock.expected_actualdata(list(fit.values.values()))
+    )
 
 
 def test_the_error_and_the_impact_of_a_simple_model():
@@ -104,7 +118,9 @@ def test_the_error_and_the_impact_of_a_simple_model():
 def test_fixed_parameters_bounds_and_measurements():
     free = modifier("k", "normfactor")
     model = workspace([10, 0], [50, 50], [70, 75], free, parameters=[{"name": "k", "bounds": [[0.5, 1.2]]}])
-    model["measurements"].append({"name": "held", "config": {"poi": "mu", "parameters": [{"name": "k", "inits": [1.1], "fixed": True}]}})
+    model["measurements"].append(
+        {"name": "held", "config": {"poi": "mu", "parameters": [{"name": "k", "inits": [1.1], "fixed": True}]}}
+    )
     assert sb.backend().fit(model).values == pytest.approx({"mu": 1, "k": 1.2})
     assert sb.backend(measurement="held").fit(model).values == pytest.approx({"mu": 1.5, "k": 1.1})
 
@@ -170,7 +186,8 @@ def test_one_failed_point_loses_none_of_the_others(cli, files, workers):
     patches = [part for name in ("set", "wrong", "p4") for part in ("--patch", files[name])]
     done = cli("limit", files["alone"], *patches, "--json", "--workers", workers)
     limits = {point["name"]: point["limit_observed"] for point in json.loads(done.out)}
-    assert limits == pytest.approx({"m1": 1.0116, "m2": 0.5058, "wrong": None, "p4": 0.2529}, rel=1e-3)
+    assert limits.pop("wrong") is None
+    assert limits == pytest.approx({"m1": 1.0116, "m2": 0.5058, "p4": 0.2529}, rel=1e-3)
     assert done.status == 2 and "wrong: the patch does not apply" in done.err
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pyhf
 import pytest
-from helpers import modifier
 from hypothesis import given, settings, strategies as st
 
 import sideband as sb
+from helpers import modifier
 from sideband_pyhf.fitters import Newton
 from sideband_pyhf.model import Model
 
@@ -37,14 +37,21 @@ def workspaces(draw):
     if kind := draw(st.sampled_from(["shapefactor", "normfactor", None])):  # with a region that measures it
         for channel in channels:
             channel["samples"][1]["modifiers"].append(modifier("free", kind))
-        channels.append({"name": "c", "samples": [{"name": "first", "data": [200.0] * bins, "modifiers": [modifier("free", kind)]}]})
+        channels.append(
+            {"name": "c", "samples": [{"name": "first", "data": [200.0] * bins, "modifiers": [modifier("free", kind)]}]}
+        )
         observations.append({"name": "c", "data": random.poisson(220, bins).tolist()})
     used = {each["name"] for channel in channels for sample in channel["samples"] for each in sample["modifiers"]}
     parameters = [{"name": "lumi", "auxdata": [1.0], "sigmas": [0.03], "inits": [1.0], "bounds": [[0.8, 1.2]]}]
     parameters += [{"name": "rate_first", "fixed": True, "inits": [0.3]}] * draw(st.booleans())
     parameters += [{"name": "both", "bounds": [[-0.2, 3]]}] * draw(st.booleans())
     config = {"poi": "mu", "parameters": [each for each in parameters if each["name"] in used]}
-    return {"channels": channels, "observations": observations, "measurements": [{"name": "m", "config": config}], "version": "1.0.0"}
+    return {
+        "channels": channels,
+        "observations": observations,
+        "measurements": [{"name": "m", "config": config}],
+        "version": "1.0.0",
+    }
 
 
 @settings(max_examples=60)
@@ -52,7 +59,9 @@ def workspaces(draw):
 def test_the_likelihood_and_its_derivatives(workspace, seed):
     model, stock = Model(workspace, None), pyhf.Workspace(workspace).model()
     likelihood, random = Newton(model).likelihood, np.random.default_rng(seed)
-    point, other = np.where(model.start == 1, 0.7, -2) + np.where(model.start == 1, 0.6, 4) * random.random((2, len(model.start)))
+    point, other = np.where(model.start == 1, 0.7, -2) + np.where(model.start == 1, 0.6, 4) * random.random(
+        (2, len(model.start))
+    )
     data = model.data[None]
 
     def theirs(parameters):

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers import gaussian, modifiers_of, quick
 
 import sideband as sb
+from helpers import gaussian, modifiers_of, quick
 
 S, B, D = gaussian(2, 2000, 1), gaussian(0, 12_000, 2), gaussian(0, 6000, 3)
 SIGNAL, BACKGROUND = sb.Sample(S, weight=0.02), sb.Sample(B, weight=0.25)
@@ -12,7 +12,9 @@ REGIONS = {"SR": {"cut": "y > 0"}, "CR": {"cut": "y <= 0", "bins": 1}}
 
 
 def search(blind, data=D):
-    return sb.search(SIGNAL, {"top": BACKGROUND}, data, classifier=quick("x"), regions=REGIONS, floating="top", blind=blind)
+    return sb.search(
+        SIGNAL, {"top": BACKGROUND}, data, classifier=quick("x"), regions=REGIONS, floating="top", blind=blind
+    )
 
 
 @pytest.mark.parametrize("blind", ["SR", "score > 0.5", "SR && x > 1", True])
@@ -44,14 +46,19 @@ def selected(events, **options):
 def fakes_search(weight=0.25, define=None, **options):
     data, top = selected(D), selected(B, weight=weight)
     fakes = sb.from_data(data, subtract=[top], define=define or {"tight": "y <= 0"}, weight="0.5 + x / 10")
-    return sb.search(selected(S, weight=0.02), {"top": top, "fakes": fakes}, data, observable="x", bins=[-9, 0, 9], **options)
+    return sb.search(
+        selected(S, weight=0.02), {"top": top, "fakes": fakes}, data, observable="x", bins=[-9, 0, 9], **options
+    )
 
 
 def test_a_background_from_data_with_simulation_subtracted():
     def loose(events, power=1):
         return np.histogram(events["x"], [-9, 0, 9], weights=(events["y"] <= 0) * (0.5 + events["x"] / 10) ** power)[0]
 
-    systematics = {"rate": {"normalisation": 0.1, "samples": "top"}, "factor": {"normalisation": 0.3, "samples": "fakes"}}
+    systematics = {
+        "rate": {"normalisation": 0.1, "samples": "top"},
+        "factor": {"normalisation": 0.3, "samples": "fakes"},
+    }
     result = fakes_search(systematics=systematics)
     fakes = result.templates.channels["signal_region"].templates["fakes"]
     assert fakes.nominal == pytest.approx(loose(D) - 0.25 * loose(B))

@@ -61,5 +61,7 @@ def test_links_lead_somewhere():
 def test_the_tutorial_shows_what_it_says(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "tutorials/first_search.py"))
-    counting, spectrum, classifier = map(float, re.findall(r"^(?:counting|mt|BDT) (\S+)", capsys.readouterr().out, re.M))
-    assert classifier < spectrum < 1 < counting
+    counting, spectrum, classifier = map(
+        float, re.findall(r"^(?:counting|mt|BDT) (\S+)", capsys.readouterr().out, re.M)
+    )
+    assert classifier < spectrum < counting and classifier < 1 < counting

@@ -14,7 +14,12 @@ JETS = ak.zip(
         "mass": [[5.0, 4.0, 2.0], [], [3.0], [9.0, 1.0]],
     }
 )
-COLUMNS = {"Jet": JETS, "m": [1.5, 0.5, 2.5, 1.2], "n": np.array([3, 0, 1, 2], dtype=np.uint32), "ok": [True, False, True, False]}
+COLUMNS = {
+    "Jet": JETS,
+    "m": [1.5, 0.5, 2.5, 1.2],
+    "n": np.array([3, 0, 1, 2], dtype=np.uint32),
+    "ok": [True, False, True, False],
+}
 NAN = np.nan
 
 
@@ -60,7 +65,9 @@ def test_four_vectors_agree_with_vector(events):
 
 
 CUTS = {
-    **dict.fromkeys(["m > 1 and m < 2", "m > 1 && m < 2", "m > 1 & m < 2", "(m > 1) & (m < 2)", "1 < m < 2"], (1.5, 1.2)),
+    **dict.fromkeys(
+        ["m > 1 and m < 2", "m > 1 && m < 2", "m > 1 & m < 2", "(m > 1) & (m < 2)", "1 < m < 2"], (1.5, 1.2)
+    ),
     **dict.fromkeys(["!ok", "not ok", "~ok", "ok == false"], (0.5, 1.2)),
     "Jet_pt[1] > 15": (1.5,),
     "!(Jet_pt[1] > 15)": (1.2,),  # a cut on a missing value fails, negated or not
@@ -116,7 +123,9 @@ def test_a_declared_marker_is_missing_like_none_and_nan():
 
 def _combined(parts):
     def binary(symbol, function):
-        return st.tuples(parts, parts).map(lambda ab: (f"({ab[0][0]} {symbol} {ab[1][0]})", lambda e: function(ab[0][1](e), ab[1][1](e))))
+        return st.tuples(parts, parts).map(
+            lambda ab: (f"({ab[0][0]} {symbol} {ab[1][0]})", lambda e: function(ab[0][1](e), ab[1][1](e)))
+        )
 
     def reduced(text, function):
         return parts.map(lambda a: (text.format(f"(J_v + {a[0]})"), lambda e: function(e.J.v + a[1](e))))
@@ -134,12 +143,17 @@ def _combined(parts):
     )
 
 
-_LEAVES = st.sampled_from([("a", lambda e: e.a), ("J.v", lambda e: e.J.v), ("2", lambda e: 2), ("nJ", lambda e: ak.num(e.J))])
+_LEAVES = st.sampled_from(
+    [("a", lambda e: e.a), ("J.v", lambda e: e.J.v), ("2", lambda e: 2), ("nJ", lambda e: ak.num(e.J))]
+)
 _NUMBER = st.integers(-8, 8).map(lambda n: n / 4)
 
 
 @settings(max_examples=200)
-@given(st.recursive(_LEAVES, _combined, max_leaves=5), st.lists(st.tuples(_NUMBER, st.lists(_NUMBER, max_size=4)), min_size=1, max_size=5))
+@given(
+    st.recursive(_LEAVES, _combined, max_leaves=5),
+    st.lists(st.tuples(_NUMBER, st.lists(_NUMBER, max_size=4)), min_size=1, max_size=5),
+)
 def test_random_expressions_agree_with_awkward(expression, rows):
     values = ak.unflatten(np.array([v for _, each in rows for v in each], dtype=float), [len(each) for _, each in rows])
     events = ak.Array({"a": [a for a, _ in rows], "J": ak.zip({"v": values})})[::-1]
@@ -147,7 +161,8 @@ def test_random_expressions_agree_with_awkward(expression, rows):
     assert sb.Sample(events)[f"a + {text}"].tolist() == (events.a + function(events)).tolist()
 
 
-_TOKENS = "m n ok Jet Jet_pt .pt .mass 0 1 -1 2.5 1e400 'a' ( ) [ ] , : + - * / % ** && | ! ~ < == ? sum( min( where( delta_r( argmax("
+_TOKENS = "m n ok Jet Jet_pt .pt .mass 0 1 -1 2.5 1e400 'a' ( ) [ ] , : + - * / % ** && | ! ~ < == ? "
+_TOKENS += "sum( min( where( delta_r( argmax("
 
 
 @settings(max_examples=1500)

@@ -10,9 +10,9 @@ import sys
 import numpy as np
 import pytest
 import uproot
-from helpers import gaussian
 
 import sideband as sb
+from helpers import gaussian
 from sideband.jobs.jobfile import read_yaml
 
 JOB = """\
@@ -41,7 +41,10 @@ TOP, DATA = gaussian(0, 4000, 2), gaussian(0, 3900, 3)
 def job(write_tree, tmp_path):
     write_tree("stop.root", gaussian(2, 1000, 1, genWeight=np.ones(1000)))
     for number in (0, 1):
-        write_tree(f"top_{number}.root", {name: values[number::2] for name, values in TOP.items()} | {"genWeight": np.full(2000, 7.0)})
+        write_tree(
+            f"top_{number}.root",
+            {name: values[number::2] for name, values in TOP.items()} | {"genWeight": np.full(2000, 7.0)},
+        )
     write_tree("data.root", DATA)
 
     def write(text=JOB, *changes):
@@ -69,7 +72,19 @@ def test_a_run_writes_everything_and_a_rerun_gives_the_same(job, cli, tmp_path):
     assert result["versions"]["sideband"] == sb.__version__
     assert {"model.sb", "workspace.json", "plots/roc.pdf", "plots/cls.pdf", "plots/impacts.pdf"} <= set(result["files"])
     page = (out / "report.html").read_text()
-    titles = ["Result", "Yields", "Inputs", "Separation", "Overtraining", "Feature ranking", "Data at low scores", "Regions", "CLs", "Systematics", "Fit"]
+    titles = [
+        "Result",
+        "Yields",
+        "Inputs",
+        "Separation",
+        "Overtraining",
+        "Feature ranking",
+        "Data at low scores",
+        "Regions",
+        "CLs",
+        "Systematics",
+        "Fit",
+    ]
     assert re.findall("<h2>(.*)</h2>", page) == titles
     assert set(re.findall(r'(?:src|href)="(#|\w+)', page)) == {"#", "data"}
     assert cli("run", job(), "--out", tmp_path / "again", "--workers", 2).status == 0
@@ -79,13 +94,24 @@ def test_a_run_writes_everything_and_a_rerun_gives_the_same(job, cli, tmp_path):
 
 def test_files_as_editors_save_them(job):
     clean = read_yaml(job())
-    for content in (JOB.encode("utf-8-sig"), JOB.replace("\n", " \r\n").encode(), JOB.encode("utf-16"), f"---\n{JOB}...\n".encode()):
+    for content in (
+        JOB.encode("utf-8-sig"),
+        JOB.replace("\n", " \r\n").encode(),
+        JOB.encode("utf-16"),
+        f"---\n{JOB}...\n".encode(),
+    ):
         assert read_yaml(job(content)) == clean
-    assert clean["search"]["backgrounds"] == ["no"] and clean["search"]["systematics"]["lumi"] == {"normalisation": 0.01}
+    assert clean["search"]["backgrounds"] == ["no"] and clean["search"]["systematics"]["lumi"] == {
+        "normalisation": 0.01
+    }
 
 
 def test_anchors_and_merges(job):
-    assert read_yaml(job("a: &x {p: 1, q: 2}\nb: {<<: *x, q: 3}\n2016_1: 2016_2")) == {"a": {"p": 1, "q": 2}, "b": {"p": 1, "q": 3}, "2016_1": "2016_2"}
+    assert read_yaml(job("a: &x {p: 1, q: 2}\nb: {<<: *x, q: 3}\n2016_1: 2016_2")) == {
+        "a": {"p": 1, "q": 2},
+        "b": {"p": 1, "q": 3},
+        "2016_1": "2016_2",
+    }
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
@@ -125,7 +151,13 @@ def test_a_mistake_is_one_message_before_any_training(job, cli, tmp_path, monkey
 
 
 def test_names_stay_text(job, tmp_path):
-    changes = [("no:", '"<script>":'), ("[no]", '["<script>"]'), ("stop:", '"$x_{":'), ("signal: stop", 'signal: "$x_{"'), ("lumi:", '"../_漢":')]
+    changes = [
+        ("no:", '"<script>":'),
+        ("[no]", '["<script>"]'),
+        ("stop:", '"$x_{":'),
+        ("signal: stop", 'signal: "$x_{"'),
+        ("lumi:", '"../_漢":'),
+    ]
     sb.run(job(JOB + '  regions: {"../../up": {}}\n', *changes), tmp_path / "deep/out")
     page = (tmp_path / "deep/out/report.html").read_text()
     assert "<script>" not in page and "&lt;script&gt;" in page and "$x_{" in page
@@ -173,11 +205,16 @@ def test_an_output_that_is_an_input_is_refused(job, cli, tmp_path):
 def test_scores_as_a_friend_tree(job, cli, tmp_path):
     model = sb.run(job()).model
     model.save(tmp_path / "model.sb")
-    assert cli("score", tmp_path / "model.sb", f"{tmp_path}/top_*.root:Events", "--out", tmp_path / "scores.root").status == 0
+    assert (
+        cli("score", tmp_path / "model.sb", f"{tmp_path}/top_*.root:Events", "--out", tmp_path / "scores.root").status
+        == 0
+    )
     tree = uproot.open(tmp_path / "scores.root")["scores"]
     scores = model.score(TOP)
     assert isinstance(tree, uproot.TTree) and np.array_equal(tree["score"].array(), np.r_[scores[::2], scores[1::2]])
-    assert len(sb.read(tmp_path / "top_*.root", friends=str(tmp_path / "scores.root"), cut="score > 0")) == np.sum(scores > 0)
+    assert len(sb.read(tmp_path / "top_*.root", friends=str(tmp_path / "scores.root"), cut="score > 0")) == np.sum(
+        scores > 0
+    )
     done = cli("score", tmp_path / "model.sb", tmp_path / "data.root", "--out", tmp_path / "data.root")
     assert done.status == 2 and "also an input" in done.err
     assert "2 * x" in cli("inspect", tmp_path / "model.sb").out

@@ -1,9 +1,9 @@
 import awkward as ak
 import numpy as np
 import pytest
-from helpers import gaussian, quick
 
 import sideband as sb
+from helpers import gaussian, quick
 from sideband import testing
 from sideband.learning.routing import fold_of
 
@@ -20,7 +20,9 @@ def test_the_bdt_keeps_the_contract(fresh_registry):
 
 
 def test_two_gaussians_give_the_known_auc_and_log_ratio():
-    result = sb.classify(gaussian(1, 30_000, 1), gaussian(0, 40_000, 2), classifier=sb.classifier("bdt", features=["x"]))
+    result = sb.classify(
+        gaussian(1, 30_000, 1), gaussian(0, 40_000, 2), classifier=sb.classifier("bdt", features=["x"])
+    )
     assert result.auc == pytest.approx(0.76025, abs=3 * result.auc_error)
     assert 0.001 < result.auc_error < 0.003
     x = np.linspace(-1, 2, 50)
@@ -122,7 +124,9 @@ def test_ids_that_hardly_vary_are_an_error():
 
 
 def test_a_model_refuses_events_that_it_may_have_seen(write):
-    files = [write(f"{n}.root", {"x": each["x"], "y": each["y"]}) for n, each in enumerate((SIGNAL, BACKGROUND, SIGNAL))]
+    files = [
+        write(f"{n}.root", {"x": each["x"], "y": each["y"]}) for n, each in enumerate((SIGNAL, BACKGROUND, SIGNAL))
+    ]
     model = sb.KFold(quick(), k=2).fit(*map(sb.read, files[:2]))
     held_out = model.score(sb.read(files[0]))
     assert np.array_equal(model.score(sb.read(files[0], cut="x > 1")), held_out[SIGNAL["x"] > 1])
@@ -163,12 +167,16 @@ def test_the_best_cut_is_that_of_a_plain_scan():
     for name, figure in figures.items():
         result = sb.classify(signal, background, classifier=quick(), figure=name, sigma=5)
         s, b = result.model.score(signal), result.model.score(background)
-        scan = [figure(0.01 * np.sum(s >= cut), 0.2 * np.sum(b >= cut)) for cut in np.r_[s, b] if np.sum(b >= cut) >= 10]
+        scan = [
+            figure(0.01 * np.sum(s >= cut), 0.2 * np.sum(b >= cut)) for cut in np.r_[s, b] if np.sum(b >= cut) >= 10
+        ]
         assert result.best_cut.value == pytest.approx(max(scan))
         assert result.best_cut.background == pytest.approx(0.2 * np.sum(b >= result.best_cut.threshold))
 
 
 def test_sculpting_is_seen_only_where_the_score_knows_the_mass():
-    inside, outside = (sb.classify(SIGNAL, BACKGROUND, classifier=quick("x"), mass=mass).best_cut.sculpting for mass in "xy")
+    inside, outside = (
+        sb.classify(SIGNAL, BACKGROUND, classifier=quick("x"), mass=mass).best_cut.sculpting for mass in "xy"
+    )
     assert inside.divergence > 0.5
     assert outside.divergence < 3 * outside.by_chance < 0.1

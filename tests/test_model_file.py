@@ -7,9 +7,9 @@ import zipfile
 
 import numpy as np
 import pytest
-from helpers import gaussian
 
 import sideband as sb
+from helpers import gaussian
 
 EVENTS = gaussian(1, 600, 1)
 
@@ -45,7 +45,9 @@ def test_a_pickle_scores_in_a_new_process_without_the_file(model, path):
     loaded = sb.load(path)
     path.unlink()
     program = "import pickle, sys; m, e = pickle.load(sys.stdin.buffer); pickle.dump(m.score(e), sys.stdout.buffer)"
-    done = subprocess.run([sys.executable, "-c", program], input=pickle.dumps((loaded, EVENTS)), capture_output=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", program], input=pickle.dumps((loaded, EVENTS)), capture_output=True, check=True
+    )
     assert np.array_equal(pickle.loads(done.stdout), model.score(EVENTS))
 
 

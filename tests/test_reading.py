@@ -62,7 +62,11 @@ def test_a_tree_with_no_entries(write):
 def test_odd_branch_names(write_tree):
     names = ["a.b", "p/t", "m:x", "e(1)", "w-up"]
     events = sb.read(write_tree("a.root", {name: [float(number)] for number, name in enumerate(names)}))
-    assert [events[f"`{name}` + 1"][0] for name in names] == [events[f"{name} + 1"][0] for name in names] == [1, 2, 3, 4, 5]
+    assert (
+        [events[f"`{name}` + 1"][0] for name in names]
+        == [events[f"{name} + 1"][0] for name in names]
+        == [1, 2, 3, 4, 5]
+    )
 
 
 def test_one_bad_file_among_many_is_named(write, tmp_path):

@@ -40,8 +40,12 @@ def test_cuts_on_jagged_branches(data, cli, pattern, tree, expression, way):
 def test_the_flat_and_the_empty_files(data):
     folder = data / "public/formats"
     assert len(sb.read(folder / "nano_dy_empty.root", cut="any(Jet_pt > 30)")) == 0
-    assert len(sb.read(folder / "uproot-Zmumu.root", cut="Type == 'GT' && M > 0")) == np.sum(uproot.open(folder / "uproot-Zmumu.root")["events/Type"].array() == "GT")
-    assert len(sb.read(f"{folder}/uproot-nesteddirs.root:one/two/tree", cut="sum(SliceInt32) > 100")) == 89
+    assert len(sb.read(folder / "uproot-Zmumu.root", cut="Type == 'GT' && M > 0")) == np.sum(
+        uproot.open(folder / "uproot-Zmumu.root")["events/Type"].array() == "GT"
+    )
+    nested = f"{folder}/uproot-nesteddirs.root:one/two/tree"
+    slices = uproot.open(nested)["SliceInt32"].array()
+    assert len(sb.read(nested, cut="sum(SliceInt32) > 100")) == ak.sum(ak.sum(slices, axis=1) > 100)
     twins = [sb.read(folder / name) for name in ("nano_dy.root", "nano_dy_rntuple.root")]
     assert twins[0].ids.tolist() == twins[1].ids.tolist()
 
@@ -49,9 +53,14 @@ def test_the_flat_and_the_empty_files(data):
 def test_a_search_on_cabinetrys_example(data):
     prediction = data / "public/formats/cabinetry_prediction.root"
     signal, background = (sb.read(prediction, tree=tree, weight="weight") for tree in ("signal", "background"))
-    systematics = {"lumi": {"normalisation": 0.05}, "model": {"samples": "background", "up": {"tree": "background_varied"}}}
+    systematics = {
+        "lumi": {"normalisation": 0.05},
+        "model": {"samples": "background", "up": {"tree": "background_varied"}},
+    }
     observed = sb.read(data / "public/formats/cabinetry_data.root")
-    result = sb.search(signal, background, observed, classifier=sb.classifier("bdt", features=["jet_pt"]), systematics=systematics)
+    result = sb.search(
+        signal, background, observed, classifier=sb.classifier("bdt", features=["jet_pt"]), systematics=systematics
+    )
     assert result.yields == pytest.approx({"signal": 125, "background": 1000, "data": 1150})
     assert result.auc > 0.8389  # tuned xgboost reaches 0.8419
     workspace = pyhf.Workspace(result.workspace)
@@ -65,13 +74,21 @@ def test_the_published_sbottom_values(data, tmp_path, cli):
     for point in json.loads((data / "public/workspaces/sbottom_expected.json").read_text()):
         patch = tmp_path / point["patch"]
         (found,) = json.loads(cli("limit", patch.parent / "BkgOnly.json", "--patch", patch, "--json").out)
-        assert [found["cls_observed"], *found["cls_expected"]] == pytest.approx([point["CLs_obs"], *point["CLs_exp"]], abs=1e-4)
+        assert [found["cls_observed"], *found["cls_expected"]] == pytest.approx(
+            [point["CLs_obs"], *point["CLs_exp"]], abs=1e-4
+        )
 
 
 def test_pyhfs_example_patchset(data, cli):
     folder = data / "public/workspaces"
-    (found,) = json.loads(cli("limit", folder / "example_bkgonly.json", "--patch", folder / "example_patchset.json", "--json").out)
-    patches, background = (json.loads((folder / f"example_{name}.json").read_text()) for name in ("patchset", "bkgonly"))
+    (found,) = json.loads(
+        cli("limit", folder / "example_bkgonly.json", "--patch", folder / "example_patchset.json", "--json").out
+    )
+    patches, background = (
+        json.loads((folder / f"example_{name}.json").read_text()) for name in ("patchset", "bkgonly")
+    )
     workspace = pyhf.PatchSet(patches).apply(pyhf.Workspace(background), found["name"])
     model = workspace.model()
-    assert found["cls_observed"] == pytest.approx(pyhf.infer.hypotest(1.0, workspace.data(model), model), rel=1e-3, abs=1e-6)
+    assert found["cls_observed"] == pytest.approx(
+        pyhf.infer.hypotest(1.0, workspace.data(model), model), rel=1e-3, abs=1e-6
+    )

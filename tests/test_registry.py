@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from helpers import gaussian, textbook
 
 import sideband as sb
+from helpers import gaussian, textbook
 from sideband import testing
 
 pytestmark = pytest.mark.usefixtures("fresh_registry")
@@ -53,7 +53,9 @@ def install(folder, monkeypatch, name, source):
 def test_a_registered_class_works_in_folds_files_and_the_listing(tmp_path, cli):
     sb.register(Fisher)
     sb.register(Fisher)  # as when a notebook's cell is run again
-    result = sb.classify(gaussian(1, 2000, 1), gaussian(0, 2000, 2), classifier={"method": "fisher", "features": ["x", "y"]})
+    result = sb.classify(
+        gaussian(1, 2000, 1), gaussian(0, 2000, 2), classifier={"method": "fisher", "features": ["x", "y"]}
+    )
     result.model.save(tmp_path / "model.sb")
     assert sb.load(tmp_path / "model.sb").score({"x": [1.5], "y": [0]}, unseen=True) == pytest.approx(1, abs=0.1)
     assert list(result.validation.ranking) == ["x", "y"]
@@ -62,14 +64,17 @@ def test_a_registered_class_works_in_folds_files_and_the_listing(tmp_path, cli):
 
 def test_a_broken_plugin_is_listed_and_disables_no_other(tmp_path, monkeypatch, cli):
     install(tmp_path, monkeypatch, "a_broken", "import absent_library")
-    install(tmp_path, monkeypatch, "a_misspelt", "import sideband\n@sideband.hookimpl\ndef sideband_classifers(): return []")
+    install(
+        tmp_path, monkeypatch, "a_misspelt", "import sideband\n@sideband.hookimpl\ndef sideband_classifers(): return []"
+    )
     listing = cli("plugins").out
     assert "absent_library" in listing and "Did you mean 'sideband_classifiers'" in listing
     assert sb.classifier("bdt").name == "bdt"
 
 
 def test_two_providers_of_one_name_are_both_named(tmp_path, monkeypatch):
-    source = "import sideband, sideband_xgboost as x\nclass Mine(x.BDT): pass\n@sideband.hookimpl\ndef sideband_classifiers(): return [Mine]"
+    source = "import sideband, sideband_xgboost as x\nclass Mine(x.BDT): pass\n"
+    source += "@sideband.hookimpl\ndef sideband_classifiers(): return [Mine]"
     install(tmp_path, monkeypatch, "rival", source)
     with pytest.raises(sb.PluginError, match="rival.*sideband_xgboost|sideband_xgboost.*rival"):
         sb.classifier("bdt")
@@ -87,7 +92,9 @@ def test_wrong_names_and_values_are_explained():
 
 def test_the_classifier_check_passes_a_sound_plugin_and_names_a_broken_promise(monkeypatch):
     testing.check_classifier(Fisher(features=["x"]), events=2000)
-    monkeypatch.setattr(Line, "predict", lambda self, inputs, context: inputs.features[:, 0] - inputs.features[:, 0].mean())
+    monkeypatch.setattr(
+        Line, "predict", lambda self, inputs, context: inputs.features[:, 0] - inputs.features[:, 0].mean()
+    )
     with pytest.raises(sb.PluginError, match="must not depend on the other events"):
         testing.check_classifier(Fisher(features=["x"]), events=2000)
 
@@ -154,6 +161,7 @@ print(*{'torch', 'xgboost', 'pyhf', 'matplotlib', 'coffea', 'uproot'} & set(sys.
 
 
 def test_the_public_names():
-    promised = "read Sample classifier reweighter unfolder detector backend KFold load search classify run save templates from_data hookimpl register Context"
+    promised = "read Sample classifier reweighter unfolder detector backend KFold load "
+    promised += "search classify run save templates from_data hookimpl register Context"
     assert set(promised.split()) <= set(dir(sb))
     assert all(getattr(sb, name) is not None for name in dir(sb))

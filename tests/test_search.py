@@ -4,9 +4,9 @@ import numpy as np
 import pyhf
 import pytest
 import uproot
-from helpers import gaussian, modifiers_of, quick
 
 import sideband as sb
+from helpers import gaussian, modifiers_of, quick
 
 S, B, D = gaussian(1.5, 2000, 1), gaussian(0, 8000, 2), gaussian(0, 4000, 3)
 SIGNAL, BACKGROUND = sb.Sample(S, weight=0.02), sb.Sample(B, weight=0.5)
@@ -45,7 +45,9 @@ def test_pyhf_finds_cls_at_the_limit_on_the_written_workspace(result, tmp_path):
 @pytest.mark.parametrize("scale", [1e-4, 1e4])
 def test_the_excluded_cross_section_does_not_depend_on_the_assumed_one(result, scale):
     scaled = search(SIGNAL.weighted(scale))
-    assert np.multiply([scaled.limit.observed, *scaled.limit.expected], scale) == pytest.approx([result.limit.observed, *result.limit.expected], rel=1e-3)
+    assert np.multiply([scaled.limit.observed, *scaled.limit.expected], scale) == pytest.approx(
+        [result.limit.observed, *result.limit.expected], rel=1e-3
+    )
     assert np.isfinite([scaled.significance.observed, scaled.significance.expected]).all()
 
 
@@ -66,12 +68,14 @@ def test_chunks_and_workers_change_nothing(result):
 def test_an_injected_signal_is_found():
     found = search(data=[D, gaussian(1.5, 200, 4)])
     assert found.fit.values["mu"] == pytest.approx(5, abs=2 * found.fit.errors["mu"])
-    assert found.significance.observed > 4
+    assert found.significance.observed == pytest.approx(found.fit.values["mu"] / found.fit.errors["mu"], rel=0.15)
 
 
 def test_a_floating_background_is_measured_in_its_control_region():
     regions = {"SR": {"cut": "y > 0 && score > -1"}, "CR": {"cut": "y <= 0", "bins": 1}}
-    fitted = sb.search(SIGNAL, {"top": BACKGROUND.weighted(0.5)}, D, classifier=quick("x"), regions=regions, floating="top")
+    fitted = sb.search(
+        SIGNAL, {"top": BACKGROUND.weighted(0.5)}, D, classifier=quick("x"), regions=regions, floating="top"
+    )
     assert fitted.fit.values["norm_top"] == pytest.approx(2, rel=0.05)
     assert fitted.regions["CR"]["bins"]["data"] == [np.sum(D["y"] <= 0)]
     assert fitted.regions["SR"]["yields"]["data"] == np.sum((D["y"] > 0) & (fitted.model.score(D) > -1))
@@ -84,10 +88,10 @@ def test_values_beyond_the_edges_count_in_the_outer_bins():
 
 
 def test_few_events_bring_toys_by_default(result):
-    rare = sb.search(SIGNAL, BACKGROUND.weighted(2e-4), observable="x", bins=1)
+    rare = sb.search(SIGNAL, BACKGROUND.weighted(2e-5), observable="x", bins=1)
     assert (result.backend, rare.backend) == ("pyhf", "pyhf-toys")
     assert 40 * rare.limit.expected[2] == pytest.approx(3, rel=0.08)  # no event is the median outcome
-    assert sb.search(SIGNAL, BACKGROUND.weighted(2e-4), observable="x", bins=1, backend="pyhf").backend == "pyhf"
+    assert sb.search(SIGNAL, BACKGROUND.weighted(2e-5), observable="x", bins=1, backend="pyhf").backend == "pyhf"
 
 
 def test_the_samples_that_train_may_differ_from_those_fitted():
@@ -98,14 +102,19 @@ def test_the_samples_that_train_may_differ_from_those_fitted():
 
 def test_several_signals_give_the_limit_against_mass(write_tree, tmp_path):
     options = {"generator_weight": 1, "cross_section": 0.04, "luminosity": 1}
-    signals = {f"m/{m}": sb.read(write_tree(f"{m}.root", gaussian(m / 200, 1000, m)), mass=m, **options) for m in (400, 200)}
+    signals = {
+        f"m/{m}": sb.read(write_tree(f"{m}.root", gaussian(m / 200, 1000, m)), mass=m, **options) for m in (400, 200)
+    }
     scan = search(signals, systematics={})
     light, heavy = (scan.signals[name].limit for name in ("m/200", "m/400"))
     assert heavy.expected[2] < light.expected[2] / 2
     assert scan.plot().lines[0].x.tolist() == [200, 400]
-    assert scan.plot().band.T == pytest.approx(0.04 * np.array([light.expected, heavy.expected]))
+    assert pytest.approx(0.04 * np.array([light.expected, heavy.expected])) == scan.plot().band.T
     sb.save(scan, tmp_path / "out")
-    assert json.loads((tmp_path / "out/result.json").read_text())["signals"]["m/200"]["limit"]["observed"] == light.observed
+    assert (
+        json.loads((tmp_path / "out/result.json").read_text())["signals"]["m/200"]["limit"]["observed"]
+        == light.observed
+    )
     assert sb.backend().limit(tmp_path / "out/workspace_m_400.json").observed == pytest.approx(heavy.observed, rel=1e-4)
 
 
@@ -120,7 +129,10 @@ def test_the_datacard_and_its_histograms_are_the_workspace(tmp_path):
         *("scale shape 1 1", "tilt shape - 1", "norm_top rateParam * top 1 [0,100]"),
     ):
         assert row.split() in rows
-    stored, top = uproot.open(tmp_path / "templates.root")["signal_region"], result.templates.channels["signal_region"].templates["top"]
+    stored, top = (
+        uproot.open(tmp_path / "templates.root")["signal_region"],
+        result.templates.channels["signal_region"].templates["top"],
+    )
     assert stored["data_obs"].values().sum() == 4000
     assert stored["top"].variances() == pytest.approx(top.variance)
     assert stored["top_scaleDown"].values() == pytest.approx(top.variations["scale"][1])

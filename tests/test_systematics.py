@@ -1,14 +1,19 @@
 import awkward as ak
 import numpy as np
 import pytest
-from helpers import gaussian, modifiers_of, quick
 
 import sideband as sb
+from helpers import gaussian, modifiers_of, quick
 from sideband.events.rootfile import TreeSource
 
 S, B = gaussian(1.5, 1000, 1), gaussian(0, 3000, 2)
 for _events in (S, B):
-    _events |= {"w": 1 + 0 * _events["x"], "w_a_up": 1 + 0.1 * _events["x"], "w_a_down": 1 - 0.1 * _events["x"], "w_b_up": 1.2 + 0 * _events["x"]}
+    _events |= {
+        "w": 1 + 0 * _events["x"],
+        "w_a_up": 1 + 0.1 * _events["x"],
+        "w_a_down": 1 - 0.1 * _events["x"],
+        "w_b_up": 1.2 + 0 * _events["x"],
+    }
 EDGES = [-9, 0, 1, 9]
 
 
@@ -42,21 +47,30 @@ def test_a_shift_recomputes_definitions_cuts_and_scores():
 
 
 def test_weight_variations_neither_read_nor_score_again(write, monkeypatch):
-    samples = [sb.read(write(f"{n}.root", each), define={"sf": "w"}, weight="sf", cut="y < 2") for n, each in enumerate((B, S))]
+    samples = [
+        sb.read(write(f"{n}.root", each), define={"sf": "w"}, weight="sf", cut="y < 2") for n, each in enumerate((B, S))
+    ]
     calls = []
-    for owner, name in ((TreeSource, "read"), (sb.Model, "predict")):
-        original = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda self, first, *rest, f=original: calls.append(first if isinstance(first, str) else "score") or f(self, first, *rest))
+    read, predict = TreeSource.read, sb.Model.predict
+    monkeypatch.setattr(TreeSource, "read", lambda self, name: calls.append(len(self) and name) or read(self, name))
+    monkeypatch.setattr(sb.Model, "predict", lambda *arguments: calls.append("score") or predict(*arguments))
 
     def work(systematics):
         calls.clear()
         result = search(systematics, *samples, classifier=quick(), observable=None)
         return result, [calls.count(name) for name in ("x", "w", "score")]
 
-    result, with_weights = work({"a": {"up": {"columns": {"w": "w_a_up"}}, "down": {"columns": {"sf": "w_a_down"}}}, "b": {"up": {"factor": "1 + x / 9"}}})
+    result, with_weights = work(
+        {
+            "a": {"up": {"columns": {"w": "w_a_up"}}, "down": {"columns": {"sf": "w_a_down"}}},
+            "b": {"up": {"factor": "1 + x / 9"}},
+        }
+    )
     assert with_weights == work({})[1]
     kept, scores = B["y"] < 2, result.model.score(samples[0])
-    assert sides(result, "a") == pytest.approx(np.array([counts(scores, B[name][kept]) for name in ("w_a_up", "w_a_down")]))
+    assert sides(result, "a") == pytest.approx(
+        np.array([counts(scores, B[name][kept]) for name in ("w_a_up", "w_a_down")])
+    )
 
 
 def test_patterns_over_branches():
@@ -83,7 +97,12 @@ def test_a_varied_tree_without_ids_follows_its_nominal_twin(write):
     signal, same = ({name: each[name] for name in "xy"} for each in (S, B))
     path = write("b.root", same, copy=same, shorter={name: values[:-1] for name, values in same.items()})
     samples = sb.read(path, tree="Events"), sb.read(write("s.root", signal))
-    result = search({"v": {"samples": "top", "smooth": False, "up": {"tree": "copy"}}}, *samples, classifier=quick(), observable=None)
+    result = search(
+        {"v": {"samples": "top", "smooth": False, "up": {"tree": "copy"}}},
+        *samples,
+        classifier=quick(),
+        observable=None,
+    )
     assert sides(result, "v")[0].tolist() == result.regions["signal_region"]["bins"]["top"]
     with pytest.raises(sb.InputError, match="cannot be matched"):
         search({"v": {"samples": "top", "up": {"tree": "shorter"}}}, *samples)
@@ -101,7 +120,10 @@ def test_envelopes_and_spreads():
 
 def test_eras_are_correlated_or_not():
     eras = {"early": sb.Sample(B, era="A", weight=0.25), "late": sb.Sample(B, era="B", weight=0.75)}
-    systematics = {"apart": {"normalisation": 0.1, "correlated": False}, "one": {"samples": "late", "normalisation": 0.2}}
+    systematics = {
+        "apart": {"normalisation": 0.1, "correlated": False},
+        "one": {"samples": "late", "normalisation": 0.2},
+    }
     modifiers = modifiers_of(search(systematics, eras, sb.Sample(S, era="A")), "top")
     found = {name: data["hi"] for (name, kind), data in modifiers.items() if kind == "normsys"}
     assert found == pytest.approx({"apart_A": 1.025, "apart_B": 1.075, "one": 1.15})
@@ -112,9 +134,17 @@ def test_the_users_function_is_told_the_sample_and_the_variation_and_sees_shifts
 
     def prepare(events, sample, variation):
         told.add((sample, variation))
-        return {"x": events.x + 1, "z": events["2 * x"], "sf": np.full(len(events), 1.1 if variation == "own_up" else 1.0)}
+        return {
+            "x": events.x + 1,
+            "z": events["2 * x"],
+            "sf": np.full(len(events), 1.1 if variation == "own_up" else 1.0),
+        }
 
-    systematics = {"own": {"up": {}}, "shift": {"smooth": False, "up": {"columns": {"x": "x + 0.5"}}}, "after": {"smooth": False, "up": {"columns": {"z": "z + 1"}}}}
+    systematics = {
+        "own": {"up": {}},
+        "shift": {"smooth": False, "up": {"columns": {"x": "x + 0.5"}}},
+        "after": {"smooth": False, "up": {"columns": {"z": "z + 1"}}},
+    }
     samples = (sb.Sample(each, prepare=prepare, weight="sf") for each in (B, S))
     result = search(systematics, *samples, observable="z - x")
     assert told == {(sample, v) for sample in ("top", "signal") for v in ("nominal", "own_up", "shift_up", "after_up")}
@@ -131,9 +161,15 @@ def test_a_fault_in_the_users_function_is_located():
 
 
 def test_a_hard_pull_and_a_tight_constraint_are_flagged():
-    systematics = {"wide": {"normalisation": 0.5}, "tilt": {"up": {"factor": "1 - 0.05 * x"}}, "idle": {"normalisation": 0.001}}
+    systematics = {
+        "wide": {"normalisation": 0.5},
+        "tilt": {"up": {"factor": "1 - 0.05 * x"}},
+        "idle": {"normalisation": 0.001},
+    }
     result = search(systematics, data=gaussian(-0.2, 3000, 3), signal=sb.Sample(S, weight=0.01))
-    assert result.flagged["wide"] == "constrained" and "pulled" in result.flagged["tilt"] and "idle" not in result.flagged
+    assert (
+        result.flagged["wide"] == "constrained" and "pulled" in result.flagged["tilt"] and "idle" not in result.flagged
+    )
 
 
 @pytest.mark.parametrize(

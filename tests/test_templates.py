@@ -14,7 +14,9 @@ from sideband.inference.shapes import mirrored, smoothed
 
 def automatic(signal, background, weights=1.0):
     edges = binning.fine_edges(signal, background)
-    region = np.vstack([sums(edges, signal, np.ones(len(signal)))[0], sums(edges, background, weights * np.ones(len(background)))])
+    region = np.vstack(
+        [sums(edges, signal, np.ones(len(signal)))[0], sums(edges, background, weights * np.ones(len(background)))]
+    )
     (kept,) = binning.merge([region], [binning.MOST_BINS])
     return edges[kept], np.add.reduceat(region, kept[:-1], axis=1)
 
@@ -65,7 +67,12 @@ def test_a_mirrored_side_stays_positive():
 
 @pytest.fixture
 def filled():
-    histogram = hist.Hist.new.StrCat([], name="dataset", growth=True).StrCat([], name="systematic", growth=True).Reg(2, 0, 2, name="m").Weight()
+    histogram = (
+        hist.Hist.new.StrCat([], name="dataset", growth=True)
+        .StrCat([], name="systematic", growth=True)
+        .Reg(2, 0, 2, name="m")
+        .Weight()
+    )
     for dataset, systematic, weights in [
         ("stop", "nominal", [1, 5]),
         ("top", "nominal", [100, 50]),
@@ -80,9 +87,13 @@ def filled():
 
 
 def test_a_workspace_from_a_histogram(filled):
-    workspace = sb.templates(filled, signal="stop", data="data", floating=["top"], normalisations={"lumi": {"stop": 0.02}})
+    workspace = sb.templates(
+        filled, signal="stop", data="data", floating=["top"], normalisations={"lumi": {"stop": 0.02}}
+    )
     pyhf.Workspace(workspace).model()
-    signal, top = ({(m["name"], m["type"]): m["data"] for m in each["modifiers"]} for each in workspace["channels"][0]["samples"])
+    signal, top = (
+        {(m["name"], m["type"]): m["data"] for m in each["modifiers"]} for each in workspace["channels"][0]["samples"]
+    )
     assert workspace["observations"][0]["data"] == pytest.approx([98, 57])  # from the flow bins
     assert set(signal) == {("mu", "normfactor"), ("stat_signal_all", "staterror"), ("lumi", "normsys")}
     assert {name for name, _ in top} == {"norm_top", "stat_background_all", "jes", "fsr"}
@@ -90,12 +101,17 @@ def test_a_workspace_from_a_histogram(filled):
     assert np.multiply(top["jes", "histosys"]["lo_data"], top["jes", "normsys"]["lo"]) == pytest.approx([95, 40])
     assert top["stat_background_all", "staterror"] == pytest.approx([10, 5])
     by_process = {name: filled[name, ...] for name in ("stop", "top", "data")}
-    assert sb.templates(by_process, signal="stop", data="data", floating=["top"], normalisations={"lumi": {"stop": 0.02}}) == workspace
+    assert (
+        sb.templates(by_process, signal="stop", data="data", floating=["top"], normalisations={"lumi": {"stop": 0.02}})
+        == workspace
+    )
 
 
 @pytest.mark.parametrize("middle", [0, -0.3])
 def test_a_users_bin_without_background_is_named(middle):
-    signal, background = (hist.Hist.new.Reg(3, 0, 3, name="m").Weight().fill([0, 1, 2], weight=w) for w in (1, [10, middle, 5]))
+    signal, background = (
+        hist.Hist.new.Reg(3, 0, 3, name="m").Weight().fill([0, 1, 2], weight=w) for w in (1, [10, middle, 5])
+    )
     with pytest.raises(sb.InputError, match=rf"background is {middle} in bin 1 \(1 to 2 in m\)"):
         sb.templates({"s": signal, "b": background}, signal="s")
 

@@ -35,7 +35,11 @@ def test_sums_from_a_named_tree_or_a_histogram(write):
     flow = hist.Hist.new.StrCat(["events", "weights"]).Double().fill(["events", "weights"], weight=[99, 8])
     with uproot.update(path) as file:
         file["cutflow"] = flow
-    for place in ({"tree": "sumWeights", "branch": "total"}, {"histogram": "cutflow", "bin": 2}, {"histogram": "cutflow", "bin": "weights"}):
+    for place in (
+        {"tree": "sumWeights", "branch": "total"},
+        {"histogram": "cutflow", "bin": 2},
+        {"histogram": "cutflow", "bin": "weights"},
+    ):
         assert sb.read(path, sum_of_weights=place, **NORMALISED).weights.tolist() == [1500]
     with pytest.raises(sb.InputError, match="no bin '7'"):
         sb.read(path, sum_of_weights={"histogram": "cutflow", "bin": 7}, **NORMALISED)
@@ -51,7 +55,10 @@ def test_a_cross_section_needs_its_companions(write):
 
 
 def test_sums_are_in_double_precision(write):
-    assert sb.read(write("a.root", {"w": np.array([2**24, 1, 1], dtype=np.float32)}), weight="w").weights.sum() == 2**24 + 2
+    assert (
+        sb.read(write("a.root", {"w": np.array([2**24, 1, 1], dtype=np.float32)}), weight="w").weights.sum()
+        == 2**24 + 2
+    )
 
 
 def test_bad_weights_are_counted_and_their_file_named(write):

@@ -72,25 +72,21 @@ def _scan(profile: Profile, error: float) -> tuple[Array, Array]:
     model = profile.fitter.model
     if model.fixed[model.poi]:
         return profile.best[[model.poi]], np.zeros(1)
-    ends = []
+    ends, is_poi = [], np.arange(len(model.start)) == model.poi
     for sign, bound in ((-1, model.low[model.poi]), (1, model.high[model.poi])):
         reach = 3 * min(error, 1e3 * profile.fitter.strength_scale(profile.best))
         for _ in range(4):
             end = profile.strength + sign * min(reach, abs(bound - profile.strength))
-            while (
-                end < 0
-                and profile.fitter.rates(
-                    np.where(np.arange(len(model.start)) == model.poi, end, profile.best)[None]
-                ).min()
-                <= 0
-            ):
+            while end < 0 and profile.fitter.rates(np.where(is_poi, end, profile.best)[None]).min() <= 0:
                 bound = end = profile.strength + 0.8 * (end - profile.strength)  # a negative signal outweighs a bin
             height = profile.ratio(np.array([end]))[0]
             if height > 6 or np.isclose(end, bound, rtol=1e-9, atol=1e-9 * error):
                 break
             reach *= min(3.2 / np.sqrt(height + 1e-9), 4)
         ends.append(end)
-    strengths = np.union1d(np.linspace(*ends, 25), [profile.strength]).clip(model.low[model.poi], model.high[model.poi])
+    strengths = np.union1d(np.linspace(ends[0], ends[1], 25), [profile.strength]).clip(
+        model.low[model.poi], model.high[model.poi]
+    )
     return strengths, profile.ratio(strengths)
 
 

@@ -57,7 +57,8 @@ class Likelihood:
         local: list[tuple[int, int, slice, int]] = []  # slot, sample, bins, first parameter
         taken: Counter[str] = Counter()
         for c, channel in enumerate(model.channels):
-            bins, slots = config.channel_slices[channel["name"]], {}
+            bins = config.channel_slices[channel["name"]]
+            slots: dict[str, tuple[int, str]] = {}
             for s, sample in enumerate(channel["samples"]):
                 self.nominal[s, bins] = sample["data"]
                 for modifier in sample["modifiers"]:
@@ -83,8 +84,11 @@ class Likelihood:
         hi, lo = factors
         self.logs = up, down = np.log(factors)
         ends = np.stack([np.ones_like(hi), hi, hi * up, hi * up**2, lo, -lo * down, lo * down**2], axis=1)
-        self.coefficients = np.where(linear[:, None], (_ORDERS == 1)[:, None], _CODE_4 @ ends)
-        self.interpolated = ~linear.any(axis=1)
+        self.interpolated = ~np.logical_or.reduce(linear, axis=1)
+        # A free factor is x or exactly 1: x may be so large that rounding in the higher orders would show.
+        self.coefficients = np.where(
+            self.interpolated[:, None, None], _CODE_4 @ ends, linear[:, None] == _ORDERS[:, None]
+        )
 
     def _prepare_local(self, local: list[tuple[int, int, slice, int]]) -> None:
         """An unused slot points at parameter 0 and acts on no sample."""

@@ -52,7 +52,9 @@ class Model:
 
     def _read_constraints(self) -> None:
         config = self.pyhf.config
-        constrained, widths, factors = [], [], []
+        constrained: list[int] = []
+        widths: list[float] = []
+        factors: list[float] = []
         for name in config.auxdata_order:
             group = config.param_set(name)
             constrained += range(config.npars)[config.par_slice(name)]

@@ -70,8 +70,8 @@ class Toys(Asymptotic):
         order = np.argsort(-q)
         copies = np.random.default_rng(0).poisson(1, (1 + _RESAMPLES, len(q)))
         copies[0] = 1
-        tails = np.cumsum(np.exp(logs[:, None, order]) * copies, axis=-1)
-        tails /= tails[..., -1:]  # by hypothesis, resample and toy: the share with at least this q
+        tails: Array = np.cumsum(np.exp(logs[:, None, order]) * copies, axis=-1)
+        tails = tails / tails[..., -1:]  # by hypothesis, resample and toy: the share with at least this q
         q = q[order]
         seen = min(self.observed.q_tilde(np.array([strength]))[0], q[_FEWEST])
         results = []

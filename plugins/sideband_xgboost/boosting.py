@@ -26,7 +26,7 @@ class Trees:
     booster: xgboost.Booster
 
     def predict(self, inputs: sb.Inputs, context: sb.Context) -> NDArray[np.float32]:
-        self.booster.set_param("nthread", context.threads)
+        self.booster.set_param({"nthread": context.threads})
         return self.booster.inplace_predict(inputs.features, predict_type="margin", validate_features=False)
 
     def state(self) -> dict[str, Any]:
@@ -48,7 +48,9 @@ def train_side_by_side(recipe: BDT, tasks: Sequence[sb.Task], context: sb.Contex
 
     with ThreadPoolExecutor(width) as pool:
         try:
-            return list(replace(context, executor=pool).map(train_one, list(zip(tasks, shares, strict=True)), "Training"))
+            return list(
+                replace(context, executor=pool).map(train_one, list(zip(tasks, shares, strict=True)), "Training")
+            )
         finally:
             stop.set()  # so that Ctrl-C or an error need not wait for the other trainings
 

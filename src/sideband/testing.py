@@ -47,7 +47,7 @@ def _check_result(recipe: Any, result: Any) -> None:
 
 
 def check_classifier(recipe: sb.Classifier, events: int = 10_000) -> None:
-    """N(1, 1) against N(0, 1), whose log density ratio is x - 1/2. The recipe's inputs must include ``x`` or ``p.x``."""
+    """N(1, 1) against N(0, 1), whose log density ratio is x - 1/2. The inputs must include ``x`` or ``p.x``."""
     _check_recipe(recipe)
     signal, background = gaussian_events(1, events // 2, 1), gaussian_events(0, events, 2)
     test = ak.concatenate([gaussian_events(1, 2000, 3), gaussian_events(0, 2000, 4)])

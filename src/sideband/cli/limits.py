@@ -35,9 +35,7 @@ def print_limits(
             limit = backend.limit(workspace, cl=cl)
         print(json.dumps([Point(path.stem, limit=limit).summary()], indent=1) if as_json else limit)
         return
-    files = (
-        file for text in patches for file in ([text] if Path(text).exists() else sorted(glob.glob(text)) or [text])
-    )
+    files = (file for text in patches for file in sorted(glob.glob(text)) or [text])  # noqa: PTH207
     points = [point for file in files for point in read_points(Path(file), workspace)]
     quick = backend.name == "pyhf"
     workers = workers or max(1, min(available_threads(), len(points) // (_POINTS_PER_WORKER if quick else 1)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from hist import Hist
 
 
-def histogram(edges: Array, label: str, values: Array, variances: Array | float = 0.0) -> Hist:
+def histogram(edges: Array, label: str, values: Array, variances: Array | float = 0.0) -> Hist[Any]:
     import hist
 
     made = hist.Hist(hist.axis.Variable(edges, label=label, flow=False), storage=hist.storage.Weight())
-    made.view().value, made.view().variance = values, variances  # type: ignore[union-attr]
+    made.view().value, made.view().variance = values, np.broadcast_to(variances, len(values))
     return made
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from sideband.core.arrays import Array
 
@@ -57,9 +57,9 @@ class Histograms:
     """Histograms on one axis: lines, a stack with its band, and points. Data over a stack get a ratio."""
 
     title: str
-    lines: Mapping[str, Hist] = field(default_factory=dict)
-    stack: Mapping[str, Hist] = field(default_factory=dict)
-    points: Mapping[str, Hist] = field(default_factory=dict)
+    lines: Mapping[str, Hist[Any]] = field(default_factory=dict)
+    stack: Mapping[str, Hist[Any]] = field(default_factory=dict)
+    points: Mapping[str, Hist[Any]] = field(default_factory=dict)
     band: Array | None = None
     """The uncertainty of the stack's total in each bin."""
     y_label: str = "Events"

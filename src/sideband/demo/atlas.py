@@ -14,9 +14,9 @@ W_FACTOR = 1.25
 _COUNTS = {"stop": 8000, "ttbar": 70_000, "wjets": 25_000}
 
 
-def write(folder: Path, strength: float) -> None:
+def write(folder: Path, strength: float, seed: int) -> None:
     for name, count in _COUNTS.items():
-        random = random_for(f"atlas {name}")
+        random = random_for(f"atlas {name}", seed)
         nano = simulate(PROCESSES[name], random, count)
         events = _leptons(nano["Events"])
         weights = {"weight_mc": events.genWeight, "weight_pileup": events.puWeight}
@@ -36,7 +36,7 @@ def write(folder: Path, strength: float) -> None:
             trees[f"MET_Reso{term}__1up"] = _ntuple(events, weights, met_shift=random.normal(0, 4, len(events)))
         sums = np.asarray(nano["Runs"].genEventSumw) * [0.25, 0.75]  # one entry for each merged grid job
         write_trees(folder / f"{name}.root", trees | {"sumWeights": ak.Array({"totalEventsWeighted": sums})})
-    data = collide(nature(_COUNTS, strength, wjets=W_FACTOR), 3, random_for("atlas data"), [348885])
+    data = collide(nature(_COUNTS, strength, wjets=W_FACTOR), 3, random_for("atlas data", seed), [348885])
     write_trees(folder / "data.root", {"nominal": _ntuple(_leptons(data), {})})
 
 

@@ -18,11 +18,11 @@ CERTIFIED = [[1, 40], [51, 90]]  # of the 100 blocks in each run
 _COUNTS = {"stop": 8000, "ttbar": 60_000, "single_top": 10_000, "wjets": 25_000}
 
 
-def write(folder: Path, strength: float) -> None:
+def write(folder: Path, strength: float, seed: int) -> None:
     for era, (luminosity, runs) in ERAS.items():
         for name, count in _COUNTS.items():
-            write_trees(folder / f"{name}_{era}.root", simulate(PROCESSES[name], random_for(name + era), count))
-        random = random_for(f"data{era}")
+            write_trees(folder / f"{name}_{era}.root", simulate(PROCESSES[name], random_for(name + era, seed), count))
+        random = random_for(f"data{era}", seed)
         data = collide(nature([*_COUNTS, "multijet"], strength), luminosity / 0.8, random, runs)
         eta, pt = (np.asarray(ak.fill_none(ak.firsts(each), 0)) for each in (abs(data.Muon.eta), data.Muon.pt))
         efficiency = SCALE_FACTORS[era][(eta >= ETA_EDGES[1]).astype(int), (pt >= PT_EDGES[1]).astype(int)]

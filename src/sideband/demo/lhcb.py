@@ -13,8 +13,8 @@ TREE = "B2KMuMu/DecayTree"
 _MASS, _WIDTH, _LOW, _HIGH, _SLOPE = 5280.0, 20.0, 5100.0, 6000.0, 700.0  # MeV
 
 
-def write(folder: Path, strength: float) -> None:
-    random = random_for("lhcb")
+def write(folder: Path, strength: float, seed: int) -> None:
+    random = random_for("lhcb", seed)
     simulation = _candidates(random, true=20_000, combinatorial=8000)
     write_trees(folder / "simulation.root", {TREE: simulation})
     weights = _sweights(np.asarray(simulation.B_M), [20_000, 8000])
@@ -33,8 +33,8 @@ def _candidates(random: Random, true: int, combinatorial: int) -> ak.Array:
     columns = {
         "B_M": mass,
         "B_PT": pt,
-        "B_IPCHI2": random.chisquare(2, count) * np.where(real, 1, 1.8),
-        "B_FDCHI2": 50 + random.exponential(np.where(real, 1, 0.45) * pt / 2),
+        "B_IPCHI2": random.chisquare(2, count) * np.where(real, 1, 3),
+        "B_FDCHI2": 50 + random.exponential(np.where(real, 1, 0.35) * pt / 2),
         "B_VTXCHI2": random.chisquare(3, count) * np.where(real, 1, 1.6),
         "K_PT": share * pt / 1.2 + 250,
         "mu_PT": (1 - share) * pt / 2 + 300 * mass / _MASS,

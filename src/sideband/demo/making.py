@@ -10,7 +10,7 @@ KINDS = {"search": "stops", "cms": "cms", "atlas": "atlas", "lhcb": "lhcb"}
 """Each demo, and the module that writes its files."""
 
 
-def make(kind: str, folder: Path, strength: float = 0.0) -> Path:
+def make(kind: str, folder: Path, strength: float = 0.0, seed: int = 0) -> Path:
     """Return the job file's path. The data hold a signal of the given strength."""
     require(kind, KINDS, "demo")
     texts = {each: (resources.files("sideband.demo") / f"{each}.yaml").read_bytes() for each in KINDS}
@@ -20,7 +20,7 @@ def make(kind: str, folder: Path, strength: float = 0.0) -> Path:
             f"{job} is not the demo's own. Run it with 'sideband run', or choose another folder with --out."
         )
     with atomic_folder(folder / "demo_files") as scratch:
-        import_module(f"sideband.demo.{KINDS[kind]}").write(scratch, strength)
+        import_module(f"sideband.demo.{KINDS[kind]}").write(scratch, strength, seed)
     with atomic_file(job) as temporary:
         temporary.write_bytes(texts[kind])
     return job

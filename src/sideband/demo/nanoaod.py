@@ -12,7 +12,6 @@ import numpy as np
 import uproot
 
 from sideband.core.arrays import Array
-from sideband.core.output import atomic_file
 from sideband.demo.physics import Collision, Random
 
 
@@ -72,8 +71,8 @@ def _collection(fields: Mapping[str, Array], least_pt: float, most_eta: float) -
     return ak.unflatten(ak.zip(flat), seen.sum(axis=1))
 
 
-def random_for(name: str) -> Random:
-    return np.random.default_rng(list(name.encode()))
+def random_for(name: str, seed: int) -> Random:
+    return np.random.default_rng(list(name.encode()) + [1] * seed)
 
 
 def simulate(process: Process, random: Random, count: int) -> dict[str, ak.Array]:

@@ -27,7 +27,7 @@ class Collision:
     invisible: Array
 
 
-def four_vector(pt: Array, rapidity: Array, phi: Array, mass: Array | float) -> Array:
+def four_vector(pt: Array, rapidity: Array | float, phi: Array, mass: Array | float) -> Array:
     transverse = np.hypot(pt, mass)
     return np.array(
         [transverse * np.cosh(rapidity), pt * np.cos(phi), pt * np.sin(phi), transverse * np.sinh(rapidity)]

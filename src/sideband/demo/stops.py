@@ -22,9 +22,9 @@ def nature(backgrounds: Iterable[str], strength: float, **factors: float) -> lis
     return [replace(PROCESSES[name], cross_section=PROCESSES[name].cross_section * by) for name, by in scales.items()]
 
 
-def write(folder: Path, strength: float) -> None:
+def write(folder: Path, strength: float, seed: int) -> None:
     counts = {"ttbar": 200_000, "wjets": 80_000, "single_top": 30_000, "stop": 25_000}
     for name, count in counts.items():
-        write_trees(folder / f"{name}.root", simulate(PROCESSES[name], random_for(name), count))
-    data = collide(nature(counts, strength), 10, random_for("data"), [315252, 315255, 315257])
+        write_trees(folder / f"{name}.root", simulate(PROCESSES[name], random_for(name, seed), count))
+    data = collide(nature(counts, strength), 10, random_for("data", seed), [315252, 315255, 315257])
     write_trees(folder / "data.root", {"Events": data})

@@ -69,7 +69,7 @@ class Correction:
         missing = any_missing(columns)
         known = np.ones(shape, dtype=bool) if missing is None else ~np.broadcast_to(missing, shape)
         types = {"real": np.float64, "int": np.int64, "string": str}
-        typed = (c.values.astype(types[each.type]) for each, c in zip(inputs, columns, strict=True))
+        typed: list[Array] = [c.values.astype(types[each.type]) for each, c in zip(inputs, columns, strict=True)]
         values = [each[known] if each.ndim else each.item() for each in typed]
         result = np.full(shape, np.nan)
         try:

@@ -16,7 +16,7 @@ def from_data(
     that the cuts use, such as an isolation requirement or a mass window, therefore moves the whole selection to
     the control region. ``cut`` is added to the cuts, and ``weight`` is the transfer factor.
     """
-    added = Selection(define=define, cut=cut, weight=weight)
+    added = Selection(define=dict(define or {}), cut=cut, weight=weight)
 
     def derived(sample: Sample, sign: int) -> Sample:
         own = sample.selection

@@ -220,9 +220,9 @@ class Frame:
         root, path = node.children[0], [node.value]
         while root.kind == "attribute":
             root, path = root.children[0], [root.value, *path]
-        if root.kind == "name" and root.value not in self.definitions:
-            if key := self._find(".".join([root.value, *path])):
-                return self._value(key)
+        is_stored = root.kind == "name" and root.value not in self.definitions
+        if is_stored and (key := self._find(".".join([root.value, *path]))):
+            return self._value(key)
         owner = self._visit(node.children[0])
         if not isinstance(owner, Objects):
             raise ExpressionError(f"it asks for the field {node.value!r} of a plain number")

@@ -52,7 +52,7 @@ def prepare(function: Callable[..., Any], frame: Frame, sample: str, variation: 
             columns = function(Events(frame), sample, variation)
         if not isinstance(columns, Mapping):
             raise InputError(f"it must return a dict of columns, not {type(columns).__name__}")
-        values = {}
+        values: dict[str, Value] = {}
         for name, column in columns.items():
             with within(f"the column {name!r}"):
                 source = ArraySource({str(name): column})

@@ -113,7 +113,7 @@ class Fit(Result):
     ranking: Sequence[Impact]
     """The parameters with the largest impact, the largest first."""
     ranked_at: float | None
-    """None if the data were ranked. If their best strength is too near its bound to move, the Asimov data of this one."""
+    """The strength whose Asimov data were ranked, if the best one is too near its bound to move."""
     scan: tuple[Array, Array]
     """Signal strengths, and -2 ln of the profile likelihood ratio at each."""
     interval: tuple[float, float]

@@ -15,7 +15,8 @@ def factors(size: float | tuple[float, float]) -> tuple[float, float]:
         return size[1], size[0]
     if abs(size) >= 1:
         raise InputError(
-            f"{size:g} would mean ±{abs(size):.0%}. Write a share, such as 0.05, or factors [down, up], such as [0.5, 2]."
+            f"{size:g} would mean ±{abs(size):.0%}. "
+            "Write a share, such as 0.05, or the factors [down, up], such as [0.5, 2]."
         )
     return 1 + size, 1 - size
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from sideband.core.arrays import Array
 from sideband.core.errors import InputError, within
+from sideband.core.output import file_stems
 from sideband.inference.binning import rough_limit
 from sideband.inference.workspace import Workspace
 
@@ -64,13 +65,14 @@ class Templates:
         parameters += [
             {"name": floating_name(name), "inits": [1.0], "bounds": [[0.0, 100.0]]} for name in self.floating
         ]
-        channels = [
-            {"name": name, "samples": self._samples(name, channel, totals[name][1])}
-            for name, channel in self.channels.items()
+        stems = file_stems(self.channels)  # pyhf cannot take a slash in the name of a staterror
+        channels: list[dict[str, Any]] = [
+            {"name": name, "samples": self._samples(stem, channel, totals[name][1])}
+            for stem, (name, channel) in zip(stems, self.channels.items(), strict=True)
         ]
         kinds: dict[str, set[str]] = {}
-        for modifier in (m for channel in channels for sample in channel["samples"] for m in sample["modifiers"]):  # type: ignore[index]
-            kinds.setdefault(modifier["name"], set()).add(modifier["type"].replace("histosys", "normsys"))  # type: ignore[index]
+        for modifier in (m for channel in channels for sample in channel["samples"] for m in sample["modifiers"]):
+            kinds.setdefault(modifier["name"], set()).add(modifier["type"].replace("histosys", "normsys"))
         if clashes := [name for name, types in kinds.items() if len(types) > 1]:
             raise InputError(f"the name {clashes[0]!r} belongs to a parameter of the fit. Rename that systematic.")
         if idle := [name for name in self.floating if floating_name(name) not in kinds]:

@@ -34,20 +34,13 @@ def run(job: PathLike, out: PathLike | None = None, *, context: Context | None =
         if out is not None:
             require_writable(Path(out))
             context = replace(context, cache=context.cache or Path(out) / ".trainings")
-        section = keys.search or keys.classify
-        assert section is not None
+        section: Any = keys.search or keys.classify
         if "folds" not in section.model_fields_set:
             section = section.model_copy(update={"folds": keys.folds})
-        result = (_search if isinstance(section, SearchKeys) else _classify)(section, samples, context)  # type: ignore[operator]
+        result = _search(section, samples, context) if keys.search else _classify(section, samples, context)
     if out is not None:
-        save(
-            result,
-            out,
-            title=f"sideband: {path.name}",
-            record={"job": stated, "seed": keys.seed},
-            inputs=[path, *samples.paths()],
-            context=context,
-        )
+        record, inputs = {"job": stated, "seed": keys.seed}, [str(path), *samples.paths()]
+        save(result, out, title=f"sideband: {path.name}", record=record, inputs=inputs, context=context)
     return result
 
 

@@ -23,7 +23,7 @@ class Samples:
         self._job, self._folder = job, folder
         self._read: dict[str, Any] = {}
         self._processes: dict[str, list[str]] = {name: [name] for name in job.samples}
-        for name, keys in job.samples.items():
+        for keys in job.samples.values():
             if keys.process is not None:
                 if keys.process in job.samples and job.samples[keys.process].process != keys.process:
                     raise InputError(f"{keys.process!r} is both a process and a sample that is not part of it")

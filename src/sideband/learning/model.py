@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sideband.core import registry
 from sideband.core.arrays import Array
 from sideband.core.context import Context
 from sideband.core.errors import InputError, PluginError, SidebandError, within
@@ -100,7 +101,8 @@ def load(path: PathLike) -> Model:
     tree = archive.read(path)
     with within(str(path)):
         try:
-            classifier = Classifier.model_validate(tree["recipe"])
+            options = dict(tree["recipe"])
+            classifier = registry.find("classifier", str(options.pop("method")))(**options)
             members = tuple(classifier.restore(state) for state in tree["members"])
             routing = Routing(**tree["routing"])
             if not all(fold and set(fold) <= set(range(len(members))) for fold in routing.members):

@@ -62,9 +62,9 @@ class Routing(Options):
     def _rule(self, chunk: Chunk) -> Rule | None:
         known = set(self.rules.values())
         # An array's identity costs a pass over all its columns, and matters only if some array had no ids.
-        if not chunk.source.in_memory or any(k.startswith("array:") and not r for k, r in self.rules.items()):
-            if (rule := self.rules.get(chunk.source.identity)) is not None:
-                return rule
+        matters = not chunk.source.in_memory or any(k.startswith("array:") and not r for k, r in self.rules.items())
+        if matters and (rule := self.rules.get(chunk.source.identity)) is not None:
+            return rule
         if chunk.rule and chunk.rule in known:
             return chunk.rule
         usable = sorted((rule for rule in known if rule and _has(chunk, rule)), key=len)

@@ -75,7 +75,7 @@ class Training:
         train = partial(train_or_recall, classifier, context=context)
         if not classifier.signed_weights:
             tasks = without_negative_weights(tasks, train, context)
-        routing = Routing(members=[[number] for number in range(folds)])
+        routing = Routing(members=tuple((number,) for number in range(folds)))
         model = Model(classifier, tuple(train(tasks)), routing, Vocabulary.of(classifier, self.samples))
         return model.knowing(*self.samples) if folds > 1 else model
 

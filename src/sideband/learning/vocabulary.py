@@ -39,8 +39,8 @@ class Vocabulary(Options):
                 used |= frame.used
         return cls(
             definitions={name: value for name, value in shared.items() if canonical(name) in used},
-            missing=sorted({marker for sample in samples for marker in sample.selection.missing}),
-            replaced=sorted(replaced),
+            missing=tuple(sorted({marker for sample in samples for marker in sample.selection.missing})),
+            replaced=tuple(sorted(replaced)),
         )
 
     def frame(self, chunk: Chunk) -> Frame:

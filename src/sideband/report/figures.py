@@ -126,7 +126,8 @@ def _(plot: Ranking) -> Figure:
     left, height, both = (0.3 + 0.085 * max(map(len, names)), 0.24 * len(names) + 0.2, bool(plot.bars and plot.pulls))
     figure = Figure((_WIDTH, height + 1.0 + 0.5 * both))
     axes = _axes(figure, left, 0.65 + 0.3 * both, _WIDTH - left - 0.25, height)
-    rows, entries = np.arange(len(names)), {}
+    rows = np.arange(len(names))
+    entries: dict[str, Any] = {}
     for number, (label, values) in enumerate(plot.bars.items()):
         entries[label] = axes.barh(rows, values, 0.7, color=colour(2 * number), alpha=0.85)
     axes.set_yticks(rows, names)
@@ -143,7 +144,7 @@ def _(plot: Ranking) -> Figure:
         values, errors = plot.pulls
         entries["Pull"] = axes.errorbar(values, rows, xerr=errors, fmt="o", color="black", markersize=4, elinewidth=1.2)
         reach = np.nanmax([2.2, *(np.abs(values) + errors + 0.2)])
-        axes.vlines([-1, 0, 1], -1, len(names), colors="grey", linestyles=["--", "-", "--"], linewidth=0.7)
+        axes.vlines([-1, 0, 1], -1, len(names), colors="grey", linestyles="--", linewidth=0.7)
         axes.set(xlim=(-reach, reach), xlabel="Pull, in standard deviations before the fit")
     _legend(figure, entries if len(entries) > 1 else {}, loc="lower center", ncols=3)
     return figure

@@ -24,7 +24,8 @@ def draw_histograms(plot: Histograms, axes: Axes, below: Axes | None, small: boo
     """Draw, and return the legend's entries."""
     axis = next(iter({**plot.lines, **plot.stack, **plot.points}.values())).axes[0]
     edges = np.arange(len(axis) + 1.0) if plot.equal_widths else np.asarray(axis.edges)
-    centres, legend = (edges[1:] + edges[:-1]) / 2, {}
+    centres = (edges[1:] + edges[:-1]) / 2
+    legend: dict[str, Any] = {}
     heights = [np.zeros(len(centres))]
     for number, (name, each) in enumerate(sorted(plot.stack.items(), key=lambda item: item[1].values().sum())):
         heights.append(heights[-1] + each.values())

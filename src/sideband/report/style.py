@@ -11,7 +11,7 @@ COLOURS = ("#3f90da", "#bd1f01", "#ffa90e", "#832db6", "#94a4a2", "#a96b59", "#e
 """Petroff's sequence (arXiv:2107.02270), which colour-blind readers can tell apart."""
 GREEN, YELLOW = "#607641", "#f5bb54"
 
-STYLE: dict[str, Any] = {
+STYLE: Any = {
     **mplhep.style.ROOT,
     "font.family": ["DejaVu Sans"],
     "font.size": 11,
@@ -46,7 +46,7 @@ def log_y(axes: Axes) -> None:
     """A logarithmic axis whose labels need no TeX."""
     raised = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
-    def label(value: float, _: int) -> str:
+    def label(value: float, _: float) -> str:
         mantissa, exponent = f"{value:.0e}".split("e")
         power = f"{mantissa}×10{str(int(exponent)).translate(raised)}".removeprefix("1×")
         return f"{value:g}" if 0.01 <= value < 1000 else power

@@ -46,26 +46,18 @@ def _require_apart(layout: Layout, task: tuple[str, Sample, Sample, bool], conte
         as_data = Chunk(data.replace(sources=part.sources))
         if not (shared := chunk.passes & as_data.passes).any():
             return
-        used = shared[as_data.passes]
         placed = Placed(layout, as_data, context)
-        if (used & placed.blinded).any():
+        if placed.blinded[shared[as_data.passes]].any():
             raise InputError(
-                f"{name!r} would use blinded data. Select other events for it, or narrow 'blind' to the signal region."
+                f"{name!r} would use blinded data, to predict or to train. "
+                "Cut those events from it, leave it out of 'train', or narrow 'blind' to the signal region."
             )
-        if (
-            twice
-            and (used & placed.fitted & _spread(Placed(layout, chunk, context).fitted, chunk)[as_data.passes]).any()
-        ):
+        predicting = Placed(layout, chunk, context).fitted[shared[chunk.passes]]
+        if twice and (predicting & placed.fitted[shared[as_data.passes]]).any():
             raise InputError(
                 f"{name!r} is predicted from events that are also fitted as data. "
                 "In its 'define', invert a definition that the cuts use."
             )
-
-
-def _spread(selected: Array, chunk: Chunk) -> Array:
-    entries = np.zeros(len(chunk.passes), dtype=bool)
-    entries[chunk.passes] = selected
-    return entries
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -79,11 +80,11 @@ class Filler:
             tasks += [(member, (part, [s], False)) for s in own if s.sample is not None for part in parts(s.sample)]
         tasks += [(member, (part, [], True)) for member in data for part in parts(member.sample)]
         processes = {member.process: Filled() for member, _ in tasks}
-        nominal: dict[Member, Array] = {}
+        nominal: dict[Member, Array] = defaultdict(lambda: np.zeros((self.offsets[-1], GROUPS)))
         results = context.map(self._fill_part, [task for _, task in tasks], "" if dry else "Filling")
         for (member, _), filled in zip(tasks, results, strict=True):
             processes[member.process].add(filled)
-            nominal[member] = nominal.get(member, 0) + filled.sums.get("nominal", 0)
+            nominal[member] += filled.sums.get("nominal", 0)
         for member, own in shifts.items():
             whole = (shift for shift in own if shift.sample is not None or shift.scale is not None)
             changes = {(s.parameter, s.side): nominal[member] * ((s.scale or 0) - 1) for s in whole}

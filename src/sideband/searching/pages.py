@@ -42,7 +42,8 @@ def _headline(result: SearchResult) -> str:
         why = "The data are blinded" if result.blinded else "There are no data"
         text = f"{why}. Signal strengths of {name} above {limit.expected[2]:.3g} are expected to be excluded {level}."
     else:
-        text = f"Signal strengths of {name} above {limit.observed:.3g} are excluded {level} ({limit.expected[2]:.3g} expected)."
+        text = f"Signal strengths of {name} above {limit.observed:.3g} are excluded {level}"
+        text += f" ({limit.expected[2]:.3g} expected)."
     text += f" The back-end is {result.backend}."
     if result.backend == "pyhf-toys":
         text += f" Toys are the default where the sensitive bins expect fewer than {FEW_EVENTS} events."
@@ -95,11 +96,8 @@ def _low_scores(result: SearchResult) -> list[Section]:
         f"{', and that are not blinded' if result.blinded else ''}. Floating backgrounds have their fitted "
         "normalisation. The band is the simulation's statistical error alone."
     )
-    return [
-        Section(
-            "Data at low scores", text, [plots[0], Panels("Inputs at low scores", plots[1:])][: 1 + bool(plots[1:])]
-        )
-    ]
+    inputs = [Panels("Inputs at low scores", plots[1:])] if plots[1:] else []
+    return [Section("Data at low scores", text, [plots[0], *inputs])]
 
 
 def _regions(result: SearchResult) -> Section:

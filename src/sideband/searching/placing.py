@@ -75,7 +75,7 @@ class Placed:
 
     @cached_property
     def fitted(self) -> Array:
-        return self._inside.any(axis=0)
+        return np.logical_or.reduce(self._inside)
 
     def values(self, among: Array | bool = True) -> list[tuple[Array, Array]]:
         """For each region, the rows of its events and their observable."""

@@ -93,28 +93,24 @@ class Search:
                 Training.check(classifier, sample, context)
 
     def _scored(self, predicted: Sequence[Member]) -> list[Sample]:
-        alternatives = [shift.sample for member in predicted for shift in self.shifts.of[member]]
-        return [member.sample for member in (*predicted, *self.data)] + [
-            each for each in alternatives if each is not None
-        ]
+        alternatives = (shift.sample for member in predicted for shift in self.shifts.of[member])
+        own = [member.sample for member in (*predicted, *self.data)]
+        return own + [sample for sample in alternatives if sample is not None]
 
-    def _training(self, signal: str) -> list[list[Member]]:
-        train = self.options.train
-        classes = []
-        for stated, fitted, role in (
-            (train.signal, self.signals[signal], "signal"),
-            (train.backgrounds, self.backgrounds, "background"),
-        ):
-            chosen = fitted if stated is None else members(_processes(stated, f"training {role}"))
-            classes.append([replace(member, sample=member.sample.where(*train.cut)) for member in chosen])
-        return classes
+    def _training(self, stated: Any, fitted: Sequence[Member]) -> list[Member]:
+        chosen = fitted if stated is None else members(_processes(stated, "training"))
+        return [replace(member, sample=member.sample.where(*self.options.train.cut)) for member in chosen]
 
     def _one(self, signal: str, layout: Layout, context: Context) -> SearchResult:
         options, predicted = self.options, [*self.signals[signal], *self.backgrounds]
         validation, trained = None, []
         if options.classifier is not None:
-            classes = self._training(signal)
-            training = Training.collect(options.classifier, *([m.sample for m in each] for each in classes), context)  # type: ignore[arg-type, call-arg]
+            classes = (
+                self._training(options.train.signal, self.signals[signal]),
+                self._training(options.train.backgrounds, self.backgrounds),
+            )
+            first, second = ([member.sample for member in each] for each in classes)
+            training = Training.collect(options.classifier, first, second, context)
             model = training.fit(options.folds, context).knowing(*self._scored(predicted))
             validation, layout = Validation.of(model, training.events, context), replace(layout, model=model)
             trained = [member for each in classes for member in each]
@@ -148,7 +144,7 @@ class Search:
             signal_samples=[member.sample for member in self.signals[signal]],
             systematics=self.shifts.systematics,
             merged=regions,
-            low_scores=filler.low and (filler.low, filled),
+            low_scores=(filler.low, filled) if filler.low else None,
         )
 
     def _require_positive(self, filler: Filler, filled: Mapping[str, Any]) -> None:

@@ -73,9 +73,9 @@ def _shifts(name: str, systematic: Systematic, affected: Sequence[Member]) -> It
         shift = Shift(name, side, f"{name}_{side}", variation.columns, variation.factor)
         if variation == Variation() and not any(member.sample.selection.prepare for member in affected):
             raise InputError(f"{side!r} needs 'columns', 'factor', 'tree' or 'files', or a 'prepare' that varies")
-        if variation.files is not None and not isinstance(variation.files, Mapping):
-            if len({member.sample.sources for member in affected}) > 1:
-                raise InputError("alternative files replace one sample. Name it in 'samples', or give files by sample.")
+        for_all = variation.files is not None and not isinstance(variation.files, Mapping)
+        if for_all and len({member.sample.sources for member in affected}) > 1:
+            raise InputError("alternative files replace one sample. Name it in 'samples', or give files by sample.")
         for member, files in _by_member(variation.files, affected).items():
             sample = None
             if variation.tree is not None or files is not None:
