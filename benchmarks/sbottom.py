@@ -3,6 +3,7 @@
 python benchmarks/sbottom.py [compare every Nth point with pyhf, default 10]
 """
 
+import gc
 import json
 import sys
 import tarfile
@@ -57,11 +58,16 @@ def excess(workspace, fitted, model, observed):
 def main(every=10):
     backend, results = sb.backend("pyhf"), {}
     workspaces = dict(points())
+    gc.freeze()  # or collections would walk through all 650 of them
     with mock.patch.object(Minuit, "_migrad", autospec=True, side_effect=Minuit._migrad) as fallback:
         for name, workspace in workspaces.items():
-            results[name] = timed(lambda workspace=workspace: backend.limit(workspace))
+            try:
+                results[name] = timed(lambda workspace=workspace: backend.limit(workspace))
+            except sb.InputError as error:
+                print(f"{name}: {error}")
     seconds = np.array([seconds for seconds, _ in results.values()])
     print(f"{len(results)} limits; {fallback.call_count} fits fell back to Minuit")
+    print(f"{sum(np.isinf(limit.expected[-1]) for _, limit in results.values())} have no finite limit at +2 sigma")
     print(f"CLs, limit and band: mean {seconds.mean():.3f} s, slowest {seconds[1:].max():.3f} s a point", flush=True)
 
     for point in json.loads(data("public/workspaces/sbottom_expected.json").read_text()):
@@ -69,7 +75,7 @@ def main(every=10):
         gap = np.abs(np.array([limit.cls_observed, *limit.cls_expected]) - [point["CLs_obs"], *point["CLs_exp"]])
         print(f"{point['patch']}: largest difference from the published CLs {gap.max():.1e}")
 
-    compared = list(workspaces)[::every]
+    compared = list(results)[::every]
     agree = 0
     for name in compared:
         theirs, *fits = stock(workspaces[name], tolerance=1e-11)

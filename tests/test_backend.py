@@ -145,10 +145,14 @@ def test_a_bin_without_background_is_named(middle):
         sb.backend().limit(workspace([1, 1, 1], [10, middle, 5], [10, 0, 5]))
 
 
-def test_a_signal_that_a_free_background_can_imitate_has_no_limit():
-    free = modifier("k", "normfactor")
-    with pytest.raises(sb.FitError, match="imitate the signal"):
-        sb.backend().limit(workspace([1], [10], [10], free, parameters=[{"name": "k", "bounds": [[-1e15, 10]]}]))
+@pytest.mark.parametrize("name", ["pyhf", "pyhf-toys"])
+def test_a_limit_that_does_not_exist_is_infinite_and_loses_no_other(name):
+    """The signal can vanish at a cost of 1 / 0.4 sigma, which the median needs not reach but +2 sigma would."""
+    model = workspace([10], [100], [100])
+    model["channels"][0]["samples"][0]["modifiers"].append(modifier("e", "staterror", [4]))
+    limit = sb.backend(name, toys=500).limit(model)
+    assert 2 < limit.expected[2] < 5 and limit.expected[4] == np.inf and 0.3 < limit.cls_observed < 0.5
+    assert limit.summary()["expected"][4] is None
 
 
 @pytest.fixture

@@ -139,6 +139,11 @@ def test_the_datacard_and_its_histograms_are_the_workspace(tmp_path):
     assert ("tilt", "histosys") in modifiers_of(result, "top")
 
 
+def test_a_signal_that_its_own_error_can_remove_has_no_limit():
+    with pytest.raises(sb.FitError, match="no signal strength can be excluded"):
+        sb.search(sb.Sample({"x": [1.0]}), BACKGROUND, observable="x", bins=1)
+
+
 def test_results_print_in_a_terminal_and_a_notebook(result):
     assert f"{result.limit.observed:.4g}" in repr(result) and "<table>" in result._repr_html_()
 

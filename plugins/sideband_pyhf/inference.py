@@ -68,11 +68,11 @@ def limit(recipe: Pyhf, workspace: Any, cl: float, context: sb.Context) -> sb.Li
         test = Asymptotic(observed)
         limits, tested = find_limits(test, 1 - cl, scale * np.array([1.0, 2.0, 4.0]))
         if recipe.calculator == "toys":
-            test = _test(recipe, observed, context)
-            limits, tested = find_limits(test, 1 - cl, np.geomspace(limits.min() * 1.1, limits.max() * 1.05, 4))
+            test, (low, high) = _test(recipe, observed, context), _span(limits, scale)
+            limits, tested = find_limits(test, 1 - cl, np.geomspace(low * 1.1, high * 1.05, 4))
         curves = straightened(test.log_cls(tested))
         cls, errors = np.exp(test.log_cls(np.ones(1))[:, 0]), test.errors(np.ones(1))
-        strengths = np.linspace(0, min(1.15 * limits.max(), tested[-1]), 80)
+        strengths = np.linspace(0, min(1.15 * _span(limits, scale)[1], tested[-1]), 80)
         return sb.Limit(
             observed=float(limits[0]),
             expected=tuple(np.sort(limits[1:]).tolist()),
@@ -86,12 +86,20 @@ def limit(recipe: Pyhf, workspace: Any, cl: float, context: sb.Context) -> sb.Li
         )
 
 
+def _span(limits: Array, scale: float) -> tuple[float, float]:
+    finite = limits[np.isfinite(limits)]
+    return (finite.min(), finite.max()) if len(finite) else (scale, 10 * scale)
+
+
 def _limit_errors(test: Asymptotic, limits: Array, tested: Array) -> tuple[float, ...]:
     """The error of ln CLs at each limit, over its slope. CLs falls as about exp(-c mu^p), with p from 1 to 2."""
     errors, logs = test.errors(tested), test.log_cls(tested)
     assert errors is not None
     result = []
     for limit, error, log in zip(limits, errors, logs, strict=True):
+        if np.isinf(limit):
+            result.append(np.inf)
+            continue
         around = np.clip([limit / 1.25, limit * 1.25], tested[0], tested[-1])
         fall = -np.diff(np.interp(around, tested, log))[0] / np.diff(around)[0]
         result.append(float(np.interp(limit, tested, error) / max(fall, -np.interp(limit, tested, log) / limit)))

@@ -106,7 +106,7 @@ def _build(channels: list[Any], settings: dict[str, Any]) -> Any:
     if settings["poi"] not in modifiers:
         raise sb.InputError(
             f"no sample is scaled by the parameter of interest {settings['poi']!r}, "
-            "so this is a background-only workspace. Add a signal with --patch."
+            "so this is a background-only workspace. It needs a --patch that adds a signal."
         )
     configured = {each["name"]: set(each) for each in settings["parameters"]}
     for name, kind in modifiers.items():

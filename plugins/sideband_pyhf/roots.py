@@ -14,26 +14,33 @@ def straightened(log_cls: Array) -> Array:
 
 
 def find_limits(test: Asymptotic, level: float, guesses: Array) -> tuple[Array, Array]:
-    """The six limits, observed first, and the strengths that were tested on the way."""
+    """The six limits, observed first, and the strengths that were tested on the way.
+
+    A limit is infinite if its curve levels off above the level, as it does when a nuisance parameter can remove
+    any signal at a bounded cost.
+    """
     target = float(straightened(np.log(level)))
     tested = np.unique([0.0, *guesses])
-    for round_ in range(60):
+    for round_ in range(80):
         curves = straightened(test.log_cls(tested))
-        limits, brackets = zip(*(_crossing(tested, curve, target) for curve in curves), strict=True)
-        wanted = []
-        for limit, (low, high) in zip(limits, brackets, strict=True):
-            if np.isinf(high) or min(limit - low, high - limit) > test.tolerance * limit or high > 3 * low:
-                wanted += [limit] if round_ < 4 or np.isinf(high) else [limit, (low + high) / 2]
-                wanted += [limit * 1.5, limit / 1.5] * bool(high > 3 * low and round_ > 0)
+        limits, wanted = np.full(len(curves), np.inf), []
+        for row, curve in enumerate(curves):
+            if curve.max() >= target:
+                limits[row], (low, high) = _crossing(tested, curve, target)
+                if min(limits[row] - low, high - limits[row]) > test.tolerance * limits[row] or high > 3 * low:
+                    wanted += [limits[row]] if round_ < 4 else [limits[row], (low + high) / 2]
+                    wanted += [limits[row] * 1.5, limits[row] / 1.5] * bool(high > 3 * low and round_ > 0)
+            elif tested[-1] < 1e9 * guesses.max() and not _has_levelled_off(tested, curves[3], test.tolerance):
+                wanted.append(tested[-1] * np.clip(1.1 * target / max(curve[-1], 1e-9), 1.2 if round_ < 2 else 3, 10))
         if not wanted:
-            return np.array(limits), tested
-        if max(wanted) > 1e9 * guesses.max():
-            break
+            return limits, tested
         tested = np.union1d(tested, _apart(wanted, test.tolerance))
-    raise sb.FitError(
-        f"no limit was found, although signal strengths up to {tested[-1]:.3g} were tested. "
-        "Can a free parameter or a systematic imitate the signal, or remove it?"
-    )
+    raise sb.FitError("the search for the limits did not converge, since CLs jumps between nearby signal strengths")
+
+
+def _has_levelled_off(strengths: Array, median: Array, tolerance: float) -> bool:
+    """Whether the last factor of ten in the strength has gained next to nothing."""
+    return bool(0.01 < median[-1] < (1.01 + tolerance) * np.interp(strengths[-1] / 10, strengths, median))
 
 
 def _apart(strengths: list[float], tolerance: float) -> list[float]:
@@ -45,11 +52,8 @@ def _apart(strengths: list[float], tolerance: float) -> list[float]:
 
 
 def _crossing(strengths: Array, curve: Array, target: float) -> tuple[float, tuple[float, float]]:
-    """Where the curve last rises through the target, and the tested strengths on either side."""
-    below = int(np.flatnonzero(curve < target)[-1])
-    if below == len(curve) - 1:
-        growth = np.clip(1.1 * target / max(curve[-1], 1e-9), 1.2, 10)
-        return float(strengths[-1] * growth), (strengths[-1], np.inf)
+    """Where the curve first rises through the target, and the tested strengths on either side."""
+    below = int(np.argmax(curve >= target)) - 1
     (low, high), (z_low, z_high) = strengths[below : below + 2], curve[below : below + 2]
     slope = (high - low) / (z_high - z_low)
     line = low + slope * (target - z_low)

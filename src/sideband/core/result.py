@@ -1,5 +1,6 @@
 """The base of results. A result that offers these three things gets printing and the report for free."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from html import escape
@@ -33,6 +34,15 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         return "".join(map(as_html, self.tables()))
+
+
+def json_ready(value: Any) -> Any:
+    """The same data with lists for tuples, and None for the numbers that JSON cannot hold."""
+    if isinstance(value, Mapping):
+        return {key: json_ready(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(json_ready, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def as_text(table: Table) -> str:

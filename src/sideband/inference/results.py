@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sideband.core.arrays import Array
-from sideband.core.result import Result
+from sideband.core.result import Result, json_ready
 from sideband.core.sections import Curves, Line, Matrix, Plot, Ranking, Section, Table
 
 BAND = ("Expected −2σ", "−1σ", "Median", "+1σ", "+2σ")
@@ -19,7 +19,10 @@ _SHOWN = 40  # parameters in a plot; the tables and result.json have them all
 
 @dataclass(frozen=True, repr=False)
 class Limit(Result):
-    """Upper limits on the signal strength, and CLs at strength 1. Observed values are None without data."""
+    """Upper limits on the signal strength, and CLs at strength 1.
+
+    Observed values are None without data. A limit is infinite if no strength at all is excluded.
+    """
 
     observed: float | None
     expected: tuple[float, ...]
@@ -36,7 +39,7 @@ class Limit(Result):
 
     def summary(self) -> dict[str, Any]:
         fields = ("observed", "expected", "cls_observed", "cls_expected", "cl", "errors", "cls_errors")
-        return {name: list(v) if isinstance(v := getattr(self, name), tuple) else v for name in fields}
+        return json_ready({name: getattr(self, name) for name in fields})
 
     def table(self, cross_section: float | None = None) -> Table:
         limits = (self.observed, *self.expected)
@@ -149,9 +152,11 @@ class Fit(Result):
             items.append(Curves("Likelihood scan", STRENGTH, "−2Δln L", [Line("", *self.scan, "observed")]))
         if self.ranking:
             items.append(self._ranking())
-        if self.pulls:
-            largest = set(sorted(self.pulls, key=lambda name: -abs(self.pulls[name][0]))[:_SHOWN])
-            names = [name for name in self.pulls if name in largest]
+        # The parameters of single bins are many, and of interest only where they have moved.
+        notable = [name for name, (pull, _) in self.pulls.items() if abs(pull) > 0.5 or not name.endswith("]")]
+        if notable:
+            largest = set(sorted(notable, key=lambda name: -abs(self.pulls[name][0]))[:_SHOWN])
+            names = sorted(largest, key=lambda name: (name.endswith("]"), name))
             items.append(Ranking("Pulls", names, pulls=self._pulls(names)))
         strength = np.abs(self.correlation - np.eye(len(self.values))).max(axis=0)
         if len(shown := np.sort(np.argsort(-strength)[: min(12, np.count_nonzero(strength > 0.1))])) > 1:

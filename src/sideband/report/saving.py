@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import platform
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -14,7 +13,7 @@ from typing import Any
 from sideband import __version__
 from sideband.core.context import Context
 from sideband.core.output import PathLike, atomic_folder
-from sideband.core.result import Result
+from sideband.core.result import Result, json_ready
 
 _LIBRARIES = ("numpy", "scipy", "uproot", "awkward", "pyhf", "xgboost", "xgboost-cpu", "torch", "correctionlib")
 
@@ -42,7 +41,7 @@ def save(
             write(scratch / name)
         write_page(result.sections(), title, record, scratch, context or Context())
         files = sorted(path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file())
-        document = _finite({**result.summary(), **record, "files": files})
+        document = json_ready({**result.summary(), **record, "files": files})
         (scratch / "result.json").write_text(json.dumps(document, indent=1) + "\n")
     for name in earlier - set(files):  # a plot of an earlier run could pass for one of this run, or unblind it
         with suppress(OSError):
@@ -64,12 +63,3 @@ def _versions() -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN."""
-    if isinstance(value, Mapping):
-        return {key: _finite(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_finite, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -79,7 +79,10 @@ class Blinded:
         }
         if all(np.all(share == 1) for own in shares.values() for share in own.values()):
             raise InputError("'blind' selects no simulated event in any region, so nothing could stand in for the data")
-        channels = {name: _scaled(templates, channel, shares[name]) for name, channel in templates.channels.items()}
+        channels = {
+            name: _scaled(templates, channel, regions[name], shares[name])
+            for name, channel in templates.channels.items()
+        }
         visible = replace(templates, channels=channels)
         seen = {}
         for name, channel in channels.items():
@@ -118,11 +121,12 @@ def _shares(signal: str, channel: Channel, region: Merged) -> dict[str, Array]:
     return {name: np.where(hidden, _HIDDEN, share) for name, share in shares.items()}
 
 
-def _scaled(templates: Templates, channel: Channel, shares: Mapping[str, Array]) -> Channel:
+def _scaled(templates: Templates, channel: Channel, region: Merged, shares: Mapping[str, Array]) -> Channel:
+    hidden = np.all([share == _HIDDEN for share in shares.values()], axis=0)
     scaled = {
         name: Template(
             each.nominal * shares[name],
-            each.variance * shares[name] ** 2,
+            np.where(hidden, each.variance * _HIDDEN**2, region.processes[name].sums["visible variance"]),
             {
                 systematic: (up * shares[name], down * shares[name])
                 for systematic, (up, down) in each.variations.items()
@@ -132,5 +136,4 @@ def _scaled(templates: Templates, channel: Channel, shares: Mapping[str, Array])
     }
     channel = replace(channel, templates=scaled)
     background = templates.totals(channel)[1]
-    hidden = np.all([share == _HIDDEN for share in shares.values()], axis=0)
     return replace(channel, data=background if channel.data is None else np.where(hidden, background, channel.data))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sideband.core.context import Context
+from sideband.core.errors import FitError
 from sideband.core.methods import backend as named_backend
 from sideband.inference.backend import Backend
 from sideband.inference.binning import rough_limit, sensitivity
@@ -36,8 +37,13 @@ class Statistics:
         """Unless the channels' data are ``observed``, they stand for the background alone."""
         workspace = templates.workspace()
         limit = backend.limit(workspace, cl=cl, context=context)
+        if np.isinf(limit.expected[2]):
+            raise FitError(
+                "no signal strength can be excluded. Can a floating background imitate the signal, "
+                "or can a systematic or its own statistical error remove it?"
+            )
         # Other programs search for the limit within the bounds, and start from the initial value.
-        reach = max(limit.observed or 0, limit.expected[-1])
+        reach = max(each for each in (limit.observed or 0, *limit.expected) if np.isfinite(each))
         settings = {"inits": [limit.expected[2] / 2], "bounds": [[0.0, max(10 * reach, 10.0)]]}
         workspace["measurements"][0]["config"]["parameters"][0] |= settings
         fit = backend.fit(workspace, context=context)
