@@ -122,6 +122,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     [
         ("folds: 2", "cut: x > 0", "line 6: the key 'cut' is repeated"),
         ("cut: y > -2", "cut: ! x && y > 1", "line 3: .*Put quotes"),
+        ("weight: 0.5", "weight: # 0.5", "line 5: 'weight' has no value"),
         ("cut: y > -2", "cut: !HLT_x", "line 3: .*Put quotes"),
         ("[z, y]", "[z, max(x, y)]", "line 15: .*quote an expression that has a comma"),
         ("[z, y]", "[z, y[0]]", "line 15: .*Put quotes"),

@@ -8,6 +8,7 @@ from sideband_pyhf.model import Array
 
 _TOLERANCE = 1e-8  # on twice the predicted distance to the minimum, in ln L
 _MOST_STEPS = 100
+_LARGE = 200  # parameters, beyond which eigenvectors are found only near a saddle point
 _FLAT = 1e-11  # curvature, in units of the Fisher information, that keeps a degenerate direction solvable
 
 
@@ -95,6 +96,10 @@ def _over_a_ridge(matrix: Array, downhill: Array) -> tuple[Array, bool]:
     """Go downhill along directions of negative curvature, even from the very top of a ridge."""
     if not np.isfinite(matrix).all():
         return np.full(len(downhill), np.nan), False
+    for stiffening in (0.03, 0.3, 3) if len(downhill) > _LARGE and np.linalg.norm(downhill) > 0.03 else ():
+        _, direction, failed = dposv(matrix + stiffening * np.eye(len(downhill)), downhill, lower=True)
+        if not failed:
+            return direction, False
     curvatures, axes = np.linalg.eigh(matrix)
     amounts = axes.T @ downhill / np.maximum(np.abs(curvatures), 1e-7)
     if convex := curvatures[0] > -1e-7:

@@ -17,6 +17,8 @@ MAX_VALUES = 500_000  # with every alias written out
 MAX_DEPTH = 30
 _QUOTE = "Put quotes around an expression or a path that starts with * or has [ ] , : or # in it."
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?")
+# Left blank by mistake, these would silently change the result.
+_NEVER_BLANK = ("blind", "cross_section", "cut", "generator_weight", "lumi_mask", "sum_of_weights", "weight")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 
 
@@ -89,7 +91,9 @@ class _Builder:
             self.build(key, depth + 1)
             if key.value in mapping:
                 _refuse(key, f"the key {key.value!r} is repeated")
-            mapping[key.value] = self.build(next(self._events), depth + 1)
+            mapping[key.value] = self.build(value := next(self._events), depth + 1)
+            if key.value in _NEVER_BLANK and mapping[key.value] is None and not getattr(value, "value", ""):
+                _refuse(key, f"{key.value!r} has no value. Give one, or remove the key.")
         merged = mapping.pop("<<", [])
         for other in merged if isinstance(merged, list) else [merged]:
             if not isinstance(other, dict):
