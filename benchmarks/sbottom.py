@@ -15,9 +15,10 @@ import pyhf
 
 import sideband as sb
 from common import data, timed
-from sideband_pyhf.fitters import Minuit, Newton
-from sideband_pyhf.model import Model
-from sideband_pyhf.profile import Profile
+from sideband_pyhf import inference
+from sideband_pyhf.asymptotic import Asymptotic
+from sideband_pyhf.fitters import Minuit
+from sideband_pyhf.roots import find_limits
 
 
 def points():
@@ -39,18 +40,15 @@ def stock(workspace, **optimiser):
 
 
 def excess(workspace, fitted, model, observed):
-    """By how much pyhf's minima lie above sideband's, in pyhf's own -2 ln L."""
-    own = Model(workspace, None)
-    own.high[own.poi] = np.inf
-    with np.errstate(all="ignore"):
-        profile = Profile(Newton(own), own.data)
-        at_one, null = profile.parameters(1.0), profile.parameters(0.0)
-        asimov = Profile.asimov(profile.fitter, null)
+    """By how much pyhf's minima lie above sideband's, in pyhf's own -2 ln L: free, at 1, at 0, and Asimov at 1."""
+    with inference._observed(sb.backend(), workspace, testing=True) as profile:
+        scale, test = profile.fitter.strength_scale(profile.parameters(0.0)), Asymptotic(profile)
+        find_limits(test, 0.05, scale * np.array([1.0, 2.0, 4.0]))  # as the limit does, which may find a lower minimum
         pairs = [
             (fitted.free_fit_to_data, profile.best, observed),
-            (fitted.fixed_poi_fit_to_data, at_one, observed),
-            (fitted.asimov_pars, null, observed),
-            (fitted.fixed_poi_fit_to_asimov, asimov.parameters(1.0), asimov.data),
+            (fitted.fixed_poi_fit_to_data, profile.parameters(1.0), observed),
+            (fitted.asimov_pars, profile.parameters(0.0), observed),
+            (fitted.fixed_poi_fit_to_asimov, test._asimov.parameters(1.0), test._asimov.data),
         ]
     return np.array([2 * (model.logpdf(ours, seen) - model.logpdf(theirs, seen))[0] for theirs, ours, seen in pairs])
 

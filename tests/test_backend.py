@@ -125,6 +125,18 @@ def test_fixed_parameters_bounds_and_measurements():
     assert sb.backend(measurement="held").fit(model).values == pytest.approx({"mu": 1.5, "k": 1.1})
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_deeper_of_two_minima_is_found(sign):
+    """Both sides raise the yield. The slope at 0 leads to the side that does less for the second bin."""
+    sides = dict(zip(("hi_data", "lo_data")[::sign], ([125, 100], [120, 103]), strict=True))
+    model = workspace([1, 0], [100, 100], [125, 125], modifier("a", "histosys", sides))
+    model["measurements"][0]["config"]["parameters"] = [{"name": "mu", "inits": [0], "fixed": True}]
+    stock, grid = pyhf.Workspace(model).model(), np.linspace(-3, 3, 601)
+    best = grid[np.argmax([stock.logpdf([a, 0], [125, 125, 0])[0] for a in grid])]
+    assert sb.backend().fit(model).values["a"] == pytest.approx(best, abs=0.01)
+    assert Newton(Model(model, None)).minimise(np.array([125.0, 125, 0]), np.zeros(2))[1][0, 0] * best < 0
+
+
 def test_minuit_takes_over_where_newton_fails_and_a_failed_fit_is_never_a_number(monkeypatch):
     monkeypatch.setattr(newton, "_MOST_STEPS", 0)
     assert sb.backend().limit(textbook()).observed == pytest.approx(1.0116, rel=1e-3)

@@ -77,6 +77,10 @@ class Minuit:
         low, high = np.where(fixed, start, self.model.low), np.where(fixed, start, self.model.high)
         return self._minimise(data, start.clip(low, high), low, high)
 
+    def deepest(self, data: Array, start: Array, held: Array | None = None) -> tuple[Array, Array]:
+        """The same for one data set, looking beyond the nearest minimum where that is cheap."""
+        return self.minimise(data, start, held)
+
     def _minimise(self, data: Array, start: Array, low: Array, high: Array) -> tuple[Array, Array]:
         fits = [self._migrad(*fit) for fit in zip(data, start, low, high, strict=True)]
         return np.array([value for value, _ in fits]), np.array([place for _, place in fits])
@@ -135,6 +139,28 @@ class Newton(Minuit):
 
     def hessian(self, data: Array, parameters: Array) -> Array:
         return self.likelihood.derivatives(data[None], parameters[None])[1][0]
+
+    def deepest(self, data: Array, start: Array, held: Array | None = None) -> tuple[Array, Array]:
+        """Try the other sign of each two-faced parameter, if that costs less than half of what a parabola would."""
+        values, places = self.minimise(data, start, held)
+        model, rows = self.model, np.arange(len(values))
+        suspects = self.likelihood.two_faced[~model.fixed[self.likelihood.two_faced]]
+        for _ in range(len(suspects)):
+            at, which = np.nonzero(np.abs(places[rows][:, suspects]) > 0.05)
+            if not len(at):
+                break
+            at, trials = rows[at], places[rows[at]]
+            pulls = trials[np.arange(len(at)), suspects[which]]
+            trials[np.arange(len(at)), suspects[which]] = -pulls
+            promising = self.nll(data[None], trials) - values[at] < pulls**2
+            improved = set()
+            if promising.any():
+                for row, value, place in zip(at[promising], *self.minimise(data, trials[promising], held), strict=True):
+                    if value < values[row] - 1e-7:
+                        values[row], places[row] = value, place
+                        improved.add(row)
+            rows = np.array(sorted(improved), dtype=int)
+        return values, places
 
     def _minimise(self, data: Array, start: Array, low: Array, high: Array) -> tuple[Array, Array]:
         values, places = np.empty(len(data)), start.copy()

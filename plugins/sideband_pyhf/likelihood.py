@@ -75,6 +75,12 @@ class Likelihood:
             # A staterror has new parameters in each channel, whereas a shapefactor shares them.
             taken.update({name: bins.stop - bins.start for name, (_, kind) in slots.items() if kind == "staterror"})
         self.odd, self.even = (shifts[0] - shifts[1]) / 2, (shifts[0] + shifts[1]) / 2
+        same_way = [
+            (shifts[0] * shifts[1] > 0).any(axis=(0, 1)),
+            ((factors[0] - 1) * (factors[1] - 1) > 0).any(axis=(1, 2)),
+        ]
+        self.two_faced = self.scalars[np.logical_or(*same_way)]
+        """The parameters whose two sides move some yield the same way, so that each side may have a minimum."""
         self._prepare_factors(factors.reshape(2, len(column), -1), linear.reshape(len(column), -1))
         self._prepare_local(local)
         self.batch = max(1, 200_000 // (self.odd.size + len(model.names) ** 2))

@@ -10,7 +10,8 @@ def at_strengths(fitter: Minuit, data: Array, start: Array, strengths: Array | f
     """Fits with the signal strength held."""
     start = np.array(start, ndmin=2)
     start[:, fitter.model.poi] = strengths
-    return fitter.minimise(data, start, np.arange(start.shape[1]) == fitter.model.poi)
+    minimise = fitter.deepest if data.ndim == 1 else fitter.minimise  # toys take the nearest minimum
+    return minimise(data, start, np.arange(start.shape[1]) == fitter.model.poi)
 
 
 class Profile:
@@ -43,7 +44,7 @@ class Profile:
         return float(self.best[self.fitter.model.poi])
 
     def _free(self, start: Array) -> tuple[float, Array]:
-        values, places = self.fitter.minimise(self.data, start)
+        values, places = self.fitter.deepest(self.data, start)
         return float(values[0]), places[0]
 
     def _keep(self, values: Array, places: Array) -> None:
