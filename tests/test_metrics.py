@@ -22,7 +22,7 @@ def test_the_auc_error_is_the_spread_of_repeated_experiments(candidates):
     for _ in range(300):
         scores, weights = random.normal(size=600)[ids] + labels, random.exponential(size=600)[ids]
         roc = Roc.of(scores, labels, weights)
-        found.append((roc.auc, roc.auc_error(labels, weights, ids)))
+        found.append((roc.auc, np.linalg.norm(roc.influence(labels, weights, ids))))
     aucs, errors = np.transpose(found)
     assert errors.mean() == pytest.approx(aucs.std(), rel=0.12)
 

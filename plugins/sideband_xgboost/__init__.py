@@ -17,6 +17,13 @@ class BDT(sb.Classifier):
     """
 
     name = "bdt"
+    space = {
+        "max_depth": {"low": 2, "high": 10},
+        "min_child_weight": {"low": 0.1, "high": 100.0, "log": True},
+        "l2": {"low": 0.1, "high": 300.0, "log": True},
+        "subsample": {"low": 0.4, "high": 1.0},
+        "feature_fraction": {"low": 0.3, "high": 1.0},
+    }
 
     trees: PositiveInt | None = None
     """A fixed number of trees. By default, training stops when the validation loss does."""
@@ -45,9 +52,7 @@ class BDT(sb.Classifier):
         return train(self, task, context)
 
     def train_many(self, tasks: Sequence[sb.Task], context: sb.Context) -> list[sb.Predictor]:
-        from sideband_xgboost.boosting import train_side_by_side
-
-        return super().train_many(tasks, context) if context.executor else train_side_by_side(self, tasks, context)
+        return context.side_by_side(self.train, tasks, "Training")
 
     def restore(self, state: Mapping[str, Any]) -> sb.Predictor:
         from sideband_xgboost.boosting import Trees

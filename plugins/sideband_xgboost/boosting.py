@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,25 +35,7 @@ class Trees:
         return cls(xgboost.Booster(model_file=bytearray(state["booster"])))
 
 
-def train_side_by_side(recipe: BDT, tasks: Sequence[sb.Task], context: sb.Context) -> list[sb.Predictor]:
-    """A thread for each task is faster than all threads on each, and much faster when the cores are shared."""
-    width, stop = min(context.threads, len(tasks)), threading.Event()
-    left_over = len(tasks) % width
-    shares = [context.threads // width] * (len(tasks) - left_over) + [context.threads // max(left_over, 1)] * left_over
-
-    def train_one(item: tuple[sb.Task, int], inner: sb.Context) -> sb.Predictor:
-        return train(recipe, item[0], replace(inner, threads=item[1]), stop)
-
-    with ThreadPoolExecutor(width) as pool:
-        try:
-            return list(
-                replace(context, executor=pool).map(train_one, list(zip(tasks, shares, strict=True)), "Training")
-            )
-        finally:
-            stop.set()  # so that Ctrl-C or an error need not wait for the other trainings
-
-
-def train(recipe: BDT, task: sb.Task, context: sb.Context, stop: threading.Event | None = None) -> Trees:
+def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:
     size = int(task.rows.sum())
     threads = context.threads if size >= _SMALL else 1
     rate = recipe.learning_rate or float(np.clip(size / 700_000, 0.02, 0.2))
@@ -83,8 +63,7 @@ def train(recipe: BDT, task: sb.Task, context: sb.Context, stop: threading.Event
         return xgboost.QuantileDMatrix(events.inputs.features, events.labels, weight=events.weights, **options)
 
     def grow(booster: xgboost.Booster, events: xgboost.DMatrix, tree: int) -> None:
-        if stop is not None and stop.is_set():
-            raise CancelledError
+        context.check()
         booster.update(events, tree)
 
     trees = recipe.trees

@@ -14,6 +14,7 @@ _PUBLIC = {
     "core.hooks": ["hookimpl"],
     "core.kinds": ["Detector", "Reweighter", "Unfolder"],
     "core.methods": ["backend", "classifier", "detector", "reweighter", "unfolder"],
+    "core.options": ["Several"],
     "core.registry": ["register"],
     "core.result": ["Result"],
     "core.sections": ["Curves", "Histograms", "Line", "Matrix", "Panels", "Ranking", "Section", "Table"],
@@ -21,11 +22,12 @@ _PUBLIC = {
     "events.reading": ["read"],
     "events.sample": ["Sample"],
     "learning.classifier": ["Classifier", "ParticleClassifier", "Predictor"],
-    "learning.inputs": ["Inputs"],
+    "learning.inputs": ["Inputs", "Particles"],
     "learning.model": ["Model", "load"],
     "learning.task": ["Labelled", "Task"],
     "learning.training": ["KFold"],
-    "learning.classifying": ["Classification", "classify"],
+    "learning.classification": ["Classification", "Comparison"],
+    "learning.classifying": ["classify"],
     "inference.backend": ["Backend"],
     "inference.results": ["Fit", "Impact", "Limit", "Prediction", "Significance"],
     "inference.hists": ["templates"],
@@ -56,6 +58,7 @@ if TYPE_CHECKING:
         reweighter as reweighter,
         unfolder as unfolder,
     )
+    from sideband.core.options import Several as Several
     from sideband.core.registry import register as register
     from sideband.core.result import Result as Result
     from sideband.core.sections import (
@@ -82,13 +85,14 @@ if TYPE_CHECKING:
     )
     from sideband.inference.workspace import load_workspace as load_workspace
     from sideband.jobs.running import run as run
+    from sideband.learning.classification import Classification as Classification, Comparison as Comparison
     from sideband.learning.classifier import (
         Classifier as Classifier,
         ParticleClassifier as ParticleClassifier,
         Predictor as Predictor,
     )
-    from sideband.learning.classifying import Classification as Classification, classify as classify
-    from sideband.learning.inputs import Inputs as Inputs
+    from sideband.learning.classifying import classify as classify
+    from sideband.learning.inputs import Inputs as Inputs, Particles as Particles
     from sideband.learning.model import Model as Model, load as load
     from sideband.learning.task import Labelled as Labelled, Task as Task
     from sideband.learning.training import KFold as KFold

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -45,6 +46,7 @@ class Context:
     """Called with a step's label, the tasks done and the tasks in all."""
     cache: Path | None = None
     """A folder in which finished trainings are kept and found again."""
+    abandoned: threading.Event | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.threads < 1 or self.chunk_size < 1 or self.seed < 0:
@@ -64,6 +66,33 @@ class Context:
         for done, output in enumerate(outputs, 1):
             report(label, done, len(items))
             yield output
+
+    def side_by_side(
+        self, function: Callable[[Item, Context], Output], items: Sequence[Item], label: str = ""
+    ) -> list[Output]:
+        """``map`` for work that releases the GIL. Without an executor, the items share out this context's threads.
+
+        That is faster than all threads on each item in turn, and much faster when other programs use the cores too.
+        """
+        width = min(self.threads, len(items))
+        if self.executor is not None or width < 2:
+            return list(self.map(function, items, label))
+        abandoned, last = threading.Event(), len(items) % width
+        shares = [self.threads // width] * (len(items) - last) + [self.threads // max(last, 1)] * last
+
+        def call(pair: tuple[Item, int], inner: Context) -> Output:
+            return function(pair[0], replace(inner, threads=pair[1], abandoned=abandoned))
+
+        with ThreadPoolExecutor(width) as pool:
+            try:
+                return list(replace(self, executor=pool).map(call, list(zip(items, shares, strict=True)), label))
+            finally:
+                abandoned.set()
+
+    def check(self) -> None:
+        """Call this in a long loop, so that Ctrl-C or an error need not wait for the work ``side_by_side``."""
+        if self.abandoned is not None and self.abandoned.is_set():
+            raise CancelledError
 
     @contextmanager
     def workers(self, count: int) -> Iterator[Context]:

@@ -35,7 +35,7 @@ class Line:
     label: str
     x: Array
     y: Array
-    style: Literal["colour", "observed", "expected", "guide"] = "colour"
+    style: Literal["colour", "points", "observed", "expected", "guide"] = "colour"
 
 
 @dataclass(frozen=True)

@@ -55,4 +55,6 @@ def _search(keys: SearchKeys, samples: Samples, context: Context) -> Result:
 
 def _classify(keys: ClassifyKeys, samples: Samples, context: Context) -> Result:
     options = {key: getattr(keys, key) for key in ClassifyOptions.model_fields}
-    return classify(*samples.processes(keys.signal, keys.backgrounds), context=context, **options)
+    signal, backgrounds, mixed = samples.processes(keys.signal, keys.backgrounds, list(keys.mixtures))
+    mixtures = {name: (mixed[name], fraction) for name, fraction in keys.mixtures.items()}
+    return classify(signal or None, backgrounds or None, mixtures=mixtures or None, context=context, **options)

@@ -74,8 +74,10 @@ class SearchKeys(SearchOptions):
 
 
 class ClassifyKeys(ClassifyOptions):
-    signal: Several[str]
-    backgrounds: Several[str]
+    signal: Several[str] = ()
+    backgrounds: Several[str] = ()
+    mixtures: dict[str, float | None] = {}
+    """In place of those two: samples, each with its signal fraction or null."""
 
 
 class Job(Layer):

@@ -50,6 +50,7 @@ def _key(classifier: Classifier, code: str, task: Task) -> str:
     digest = xxhash.xxh3_128(json.dumps([code, classifier.describe(), task.seed]).encode())
     pool = task.pool
     counts = (each.counts for each in pool.inputs.particles)
-    for array in (task.rows, pool.labels, pool.weights, pool.ids, *pool.inputs.matrices(), *counts):
+    fractions = () if pool.fractions is None else (pool.fractions,)
+    for array in (task.rows, *fractions, pool.labels, pool.weights, pool.ids, *pool.inputs.matrices(), *counts):
         digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from sideband.core.arrays import Array
 from sideband.core.context import Context
-from sideband.core.options import Several
+from sideband.core.errors import InputError, within
+from sideband.core.options import Options, Several
 from sideband.core.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -29,6 +31,20 @@ class Predictor(Protocol):
         """JSON data and NumPy arrays, from which ``Classifier.restore`` makes this predictor again."""
 
 
+class Range(Options):
+    """The values that tuning may try. They are whole numbers if both ends are."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _rising(self) -> Range:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise InputError("'low' must be under 'high', and positive on a 'log' scale")
+        return self
+
+
 class Classifier(Recipe):
     """The base of classifiers. A subclass sets ``name``, and implements ``train`` and ``restore``."""
 
@@ -37,6 +53,8 @@ class Classifier(Recipe):
     """Whether the score estimates the log density ratio. A method that only ranks sets this to False."""
     signed_weights: ClassVar[bool] = False
     """Whether ``train`` wants negative weights as they are. Otherwise the core removes them without bias."""
+    space: ClassVar[Mapping[str, Any]] = {}
+    """What ``tune: true`` varies, written as a user would write ``tune``."""
 
     features: Several[str] = ()
     """Expressions with one value per event."""
@@ -44,6 +62,60 @@ class Classifier(Recipe):
     """The most events of each sample to train on. They are chosen by id, and all events are still scored."""
     validation_fraction: float = Field(0.15, gt=0, le=0.5)
     """The share of the training events that decides when to stop."""
+    ensemble: int = Field(1, ge=1, le=1000)
+    """Members with different seeds, whose scores are averaged."""
+    bootstrap: bool = False
+    """Whether each member also trains on its own bootstrap of the events."""
+    fold_averaging: bool = False
+    """Train on single folds, and score each fold by the mean of the others."""
+    tune: bool | dict[str, Range | tuple[Any, ...]] = False
+    """Options to choose in inner folds, each with a list of values or {low, high, log}. True takes the usual ones."""
+    trials: int = Field(20, ge=1, le=10_000)
+    """Of the tuning, in each fold."""
+    inner_folds: int = Field(3, ge=2, le=100)
+    """Of the tuning."""
+
+    @model_validator(mode="after")
+    def _tunable(self) -> Classifier:
+        with within("tune"):
+            if self.tune is True and not self.space:
+                raise InputError(f"{self.name!r} has no usual options to tune, so list them")
+            for name, values in self.tuned_space().items():
+                self.require_variable(name, (values.low, values.high) if isinstance(values, Range) else values)
+        return self
+
+    def tuned_space(self) -> dict[str, Range | tuple[Any, ...]]:
+        if self.tune is True:
+            return {name: Range(**each) if isinstance(each, dict) else tuple(each) for name, each in self.space.items()}
+        return self.tune or {}
+
+    def with_options(self, options: Mapping[str, Any]) -> Self:
+        """This recipe with some options replaced, and nothing left to tune."""
+        return type(self)(**{**dict(self), "tune": False, **options}) if options else self
+
+    def require_variable(self, option: str, values: Sequence[Any]) -> None:
+        """Raise unless an option can take each of these values on the same inputs and folds."""
+        if not values or option in Classifier.model_fields:
+            raise InputError(f"{option!r} cannot be varied" if values else f"{option!r} has no values")
+        for value in values:
+            if self.with_options({option: value}).expressions() != self.expressions():
+                raise InputError(f"{option!r} cannot be varied, since it changes the inputs")
+
+    @property
+    def takes_fractions(self) -> bool:
+        """Whether it learns from the signal fractions of mixtures, and not from labels."""
+        return False
+
+    def supervised(self) -> Classifier:
+        """The nearest recipe whose score is a log ratio of labelled classes. It learns the signs of weights."""
+        return self
+
+    def require_ready(self, has_fractions: bool) -> None:
+        """Raise before any work is done if training could not start, as for lack of a library."""
+        if self.takes_fractions and not has_fractions:
+            raise InputError("learning from label proportions needs 'mixtures', each with its signal fraction")
+        if self.tune and not find_spec("optuna"):
+            raise InputError("'tune' needs optuna: pip install optuna")
 
     @abstractmethod
     def train(self, task: Task, context: Context) -> Predictor:
@@ -70,6 +142,14 @@ class Classifier(Recipe):
         from sideband.learning.training import Training
 
         return Training.collect(self, signal, background, context or Context()).fit(1, context or Context())
+
+    def fit_mixtures(self, mixtures: Any, context: Context | None = None) -> Model:
+        """The same without labels, on pairs of events and their signal fraction. Two mixtures may have None."""
+        from sideband.learning.mixtures import Mixtures
+        from sideband.learning.training import Training
+
+        context = context or Context()
+        return Training.collect_mixtures(self, Mixtures.of(mixtures), context).fit(1, context)
 
 
 class ParticleClassifier(Classifier):

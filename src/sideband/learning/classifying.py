@@ -1,81 +1,156 @@
-"""``sideband.classify``: a cross-validated classifier, its validation and its best cut."""
+"""``sideband.classify``: classifiers in folds, with their validation, best cut and studies."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections import Counter
+from dataclasses import replace
 from typing import Any
 
-from pydantic import PositiveFloat
+import numpy as np
+from pydantic import PositiveFloat, field_validator, model_validator
 
 from sideband.core.context import Context
-from sideband.core.options import Options
-from sideband.core.result import Result
-from sideband.core.sections import Section, Table
-from sideband.events.sample import named_samples
+from sideband.core.errors import InputError, within
+from sideband.core.options import Options, Several
+from sideband.events.sample import as_samples, named_samples
+from sideband.learning import studies
+from sideband.learning.classification import Classification, Comparison
 from sideband.learning.classifier import Classifier
 from sideband.learning.cuts import BestCut, Figure, Sculpting
-from sideband.learning.model import Model
+from sideband.learning.mixtures import Mixtures, consistency
 from sideband.learning.training import Folds, Training
 from sideband.learning.validation import Validation
 
 
 class ClassifyOptions(Options):
-    classifier: Classifier
+    classifier: Classifier | None = None
+    classifiers: dict[str, Classifier] = {}
+    """Several to compare, by name or in a list."""
     figure: Figure = "punzi"
     """The figure of merit of the best cut."""
     sigma: PositiveFloat = 3.0
     """The significance that Punzi's figure aims for."""
     mass: str | None = None
     """An expression whose background spectrum the cut should leave alone."""
+    learning_curve: Several[studies.Share] = ()
+    """Shares of the training events to train on again, or true for five of them."""
+    complexity: dict[str, tuple[Any, ...]] = {}
+    """Options of the classifier, each with the values to train with."""
+    purity: studies.Purity | None = None
+    """A study of training on mixtures that are made from the labelled events."""
     folds: Folds = 5
 
+    @model_validator(mode="before")
+    @classmethod
+    def _lists_and_switches(cls, options: Any) -> Any:
+        if not isinstance(options, dict):
+            return options
+        options = dict(options)
+        if isinstance(options.get("classifier"), list | tuple):
+            options["classifiers"] = options.pop("classifier")
+        for key, default in (("learning_curve", (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)), ("purity", {})):
+            if isinstance(options.get(key), bool):
+                options[key] = default if options[key] else None
+        return {key: value for key, value in options.items() if value is not None}
 
-@dataclass(frozen=True, repr=False)
-class Classification(Result):
-    model: Model
-    auc: float
-    auc_error: float
-    overtraining_p: float
-    yields: Mapping[str, float]
-    """Of each process, before the cut on the score."""
-    best_cut: BestCut
-    validation: Validation
+    @field_validator("classifiers", mode="before")
+    @classmethod
+    def _named_by_method(cls, listed: Any) -> Any:
+        if not isinstance(listed, list | tuple):
+            return listed
+        methods = [
+            str(each.get("method") if isinstance(each, dict) else getattr(each, "name", each)) for each in listed
+        ]
+        names = (
+            f"{name} {methods[: at + 1].count(name)}" if methods.count(name) > 1 else name
+            for at, name in enumerate(methods)
+        )
+        return dict(zip(names, listed, strict=True))
 
-    def summary(self) -> dict[str, Any]:
-        return {**self.validation.summary(), "yields": self.yields, "best_cut": self.best_cut.summary()}
+    @model_validator(mode="after")
+    def _usable(self) -> ClassifyOptions:
+        if (self.classifier is None) == (not self.classifiers):
+            raise InputError("give either a 'classifier' or several 'classifiers'")
+        with within("complexity"):
+            for recipe in self.recipes.values():
+                for option, values in self.complexity.items():
+                    recipe.require_variable(option, values)
+        return self
 
-    def tables(self) -> list[Table]:
-        yields = Table("Yields", ("", "Events"), list(self.yields.items()))
-        return [self.validation.table(), *self.best_cut.tables(), yields]
-
-    def sections(self) -> list[Section]:
-        return [Section("Result", items=self.tables()), self.best_cut.section(), *self.validation.sections()]
-
-    def files(self) -> dict[str, Callable[[Path], object]]:
-        return {"model.sb": self.model.save}
+    @property
+    def recipes(self) -> dict[str, Classifier]:
+        return self.classifiers if self.classifier is None else {"": self.classifier}
 
 
-def classify(signal: Any, background: Any, *, context: Context | None = None, **options: Any) -> Classification:
-    """Train ``classifier`` in ``folds`` folds, and judge it on held-out events.
+def classify(
+    signal: Any = None, background: Any = None, *, mixtures: Any = None, context: Context | None = None, **options: Any
+) -> Any:
+    """Train in folds and judge on held-out events. The options are the keys of a job file's ``classify`` section.
 
-    Each class is a Sample or an awkward array, or a list or dict of them. The further options are ``figure``
-    ("punzi" or "asimov") and ``sigma`` for the best cut, and ``mass`` for the sculpting of that cut.
+    Each class is a Sample or an awkward array, or a list or dict of them. In their place, ``mixtures`` holds pairs
+    of events and their signal fraction, in a list or by name. One ``classifier`` gives a ``Classification``, and
+    several ``classifiers`` a ``Comparison``.
     """
     chosen, context = ClassifyOptions(**options), context or Context()
-    training = Training.collect(chosen.classifier, signal, background, context, chosen.mass)
-    model, events = training.fit(chosen.folds, context), training.events
-    validation = Validation.of(model, events, context)
+    if not (signal is None) == (background is None) == (mixtures is not None):
+        raise InputError("give either a signal and its backgrounds, or 'mixtures'")
+    mixed = None if mixtures is None else Mixtures.of(mixtures)
+    if mixed and (chosen.mass or chosen.purity):
+        raise InputError("'mass' and 'purity' need a labelled signal and background, not mixtures")
+    for name, recipe in chosen.recipes.items():
+        with within(name and f"classifier {name!r}"):
+            recipe.require_ready(has_fractions=bool(chosen.purity or (mixed and mixed.fractions)))
+            for sample in as_samples(list(mixed.events) if mixed else [signal, background]):
+                Training.check(recipe, sample, context, chosen.mass)
+    results = {}
+    for name, recipe in chosen.recipes.items():
+        with within(name and f"classifier {name!r}"):
+            if mixed:
+                results[name] = _on_mixtures(recipe, mixed, chosen, context)
+            else:
+                results[name] = _on_labels(recipe, signal, background, chosen, context)
+    return Comparison(results) if chosen.classifier is None else results[""]
+
+
+def _on_labels(
+    recipe: Classifier, signal: Any, background: Any, chosen: ClassifyOptions, context: Context
+) -> Classification:
+    training = Training.collect(recipe, signal, background, context, chosen.mass)
+    events = training.events
+    if recipe.takes_fractions:  # for a purity study, in which labels are the mixtures of purity 1
+        training = replace(training, events=replace(events, fractions=events.labels.astype(np.float64)))
+    validation = Validation.of(training.fit(chosen.folds, context), events, context)
     cut = BestCut.of(validation.roc, chosen.figure, chosen.sigma)
     if chosen.mass is not None and events.spectator is not None:
         rows = events.labels == 0
         passes = validation.scores[rows] >= cut.threshold
         sculpting = Sculpting.of(chosen.mass, events.spectator[rows], events.weights[rows], passes, context.seed)
         cut = replace(cut, sculpting=sculpting)
+    yields: Counter[str] = Counter()
     named = named_samples({"signal": [signal], "background": [background]})
-    yields: dict[str, float] = {}
     for (path, _), total in zip(named, training.yields, strict=True):
-        yields[path[:2][-1]] = yields.get(path[:2][-1], 0.0) + total
-    metrics = validation.roc.auc, validation.auc_error, validation.overtraining_p
-    return Classification(model, *metrics, yields, cut, validation)
+        yields[path[:2][-1]] += total  # type: ignore[assignment]
+    return Classification(validation, dict(yields), cut, studies=_studies(training, chosen, context))
+
+
+def _on_mixtures(recipe: Classifier, mixed: Mixtures, chosen: ClassifyOptions, context: Context) -> Classification:
+    training = Training.collect_mixtures(recipe, mixed, context)
+    validation = Validation.of(training.fit(chosen.folds, context), training.events, context)
+    return Classification(
+        validation,
+        dict(zip(mixed.names, training.yields, strict=True)),
+        mixtures=dict(zip(mixed.names, mixed.fractions or (None, None), strict=True)),
+        consistency_p=consistency(training.events, [validation.scores, *training.events.inputs.features.T]),
+        studies=_studies(training, chosen, context),
+    )
+
+
+def _studies(training: Training, chosen: ClassifyOptions, context: Context) -> dict[str, studies.Study]:
+    found = {}
+    if chosen.learning_curve:
+        found["learning_curve"] = studies.learning_curve(training, chosen.learning_curve, chosen.folds, context)
+    for option, values in chosen.complexity.items():
+        found[f"complexity_{option}"] = studies.complexity_curve(training, option, values, chosen.folds, context)
+    if chosen.purity:
+        found["purity"] = studies.purity_study(training, chosen.purity, chosen.folds, context)
+    return found

@@ -12,7 +12,7 @@ from sideband.core.arrays import Array
 from sideband.core.histograms import even_edges, sums
 from sideband.core.sections import Curves, Histograms, Line, Plot, Section, Table
 from sideband.learning.metrics import FEWEST, Roc, jensen_shannon
-from sideband.learning.validation import unit_area
+from sideband.learning.validation_pages import unit_area
 
 Figure = Literal["punzi", "asimov"]
 _TITLES = {"punzi": "Punzi figure", "asimov": "Asimov significance"}

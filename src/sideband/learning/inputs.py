@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from sideband.core.arrays import Array
 from sideband.core.errors import ExpressionError
-from sideband.events.column import Column, aligned
+from sideband.events.column import Column, aligned, ranges, starts_of
 from sideband.events.frame import Frame
 
 
@@ -20,9 +21,13 @@ class Particles:
     values: Array
     counts: Array
 
+    @cached_property
+    def _starts(self) -> Array:
+        return starts_of(self.counts)
+
     def take(self, rows: Array) -> Particles:
-        picked = Column(self.values, (self.counts,)).take(rows)
-        return Particles(picked.values, picked.counts[0])
+        counts = self.counts[rows]
+        return Particles(self.values.take(ranges(self._starts[rows], counts), axis=0), counts)
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,10 @@ class Inputs:
     def take(self, rows: Array) -> Inputs:
         """The events at these positions."""
         return Inputs(self.features.take(rows, axis=0), tuple(each.take(rows) for each in self.particles))
+
+    def blocks(self, size: int) -> Iterator[Inputs]:
+        """The events in order, so many at a time."""
+        return (self.take(np.arange(start, min(start + size, len(self)))) for start in range(0, len(self), size))
 
     def matrices(self) -> Iterator[Array]:
         """The features, then each collection's values."""

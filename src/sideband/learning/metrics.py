@@ -49,13 +49,12 @@ class Roc:
         enough[-1] = True
         return np.flatnonzero(enough)
 
-    def auc_error(self, labels: Array, weights: Array, ids: Array) -> float:
-        """DeLong's error for this classifier, with the candidates of one event taken together."""
+    def influence(self, labels: Array, weights: Array, ids: Array) -> Array:
+        """How far each event moves the AUC, its candidates taken together. The norm of these is DeLong's error."""
         signal, background = ((each + np.r_[0, each[:-1]]) / 2 for each in self.efficiencies)
         placed = np.where(labels, 1 - background[self.level], signal[self.level])
         influence = (placed - self.auc) * weights / np.where(labels, self.signal[-1], self.background[-1])
-        events = 2 * np.unique_inverse(ids).inverse_indices + labels
-        return float(np.linalg.norm(np.bincount(events, influence)))
+        return np.bincount(np.unique_inverse(ids).inverse_indices, influence)
 
 
 def overtraining(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -31,6 +31,8 @@ class Model:
     members: tuple[Predictor, ...]
     routing: Routing
     vocabulary: Vocabulary
+    tuned: tuple[dict[str, Any], ...]
+    """For each member, the options that tuning chose in place of the classifier's."""
 
     def score(self, events: Any, *, unseen: bool = False, context: Context | None = None) -> Array:
         """The log-odds of each event of a Sample, an awkward array or NanoEvents, from members that held it out.
@@ -40,13 +42,17 @@ class Model:
         """
         return np.concatenate(list(self.score_chunks(as_sample(events), unseen, context or Context())))
 
-    def score_chunks(self, sample: Sample, unseen: bool, context: Context) -> Iterator[Array]:
-        """The same scores, one chunk at a time."""
-        return context.map(partial(self._score_part, unseen), sample.parts(context.chunk_size), "Scoring")
+    def spread(self, events: Any, *, unseen: bool = False, context: Context | None = None) -> Array:
+        """The standard deviation of the scores that ``score`` averages: of an ensemble, or of averaged folds."""
+        return np.concatenate(list(self.score_chunks(as_sample(events), unseen, context or Context(), spread=True)))
 
-    def _score_part(self, unseen: bool, part: Sample, context: Context) -> Array:
+    def score_chunks(self, sample: Sample, unseen: bool, context: Context, spread: bool = False) -> Iterator[Array]:
+        """The same, one chunk at a time."""
+        return context.map(partial(self._score_part, unseen, spread), sample.parts(context.chunk_size), "Scoring")
+
+    def _score_part(self, unseen: bool, spread: bool, part: Sample, context: Context) -> Array:
         with part.open() as chunk:
-            return self.predict(self.inputs(chunk), self.routing.ids(chunk, unseen), context)
+            return self.predict(self.inputs(chunk), self.routing.ids(chunk, unseen), context, spread)
 
     def inputs(self, chunk: Chunk) -> Inputs:
         """The inputs of a chunk's selected events."""
@@ -56,25 +62,32 @@ class Model:
             matrix[np.isinf(matrix)] = np.nan
         return inputs
 
-    def predict(self, inputs: Inputs, ids: Array | None, context: Context) -> Array:
-        """Scores from prepared inputs. Without ids, the mean over all members."""
+    def predict(self, inputs: Inputs, ids: Array | None, context: Context, spread: bool = False) -> Array:
+        """Scores or their spread, from prepared inputs. Without ids, those of all members."""
+
+        def combined(members: Sequence[int], events: Inputs) -> Array:
+            if spread and len(members) < 2:
+                raise InputError("one member scores each event, so there is no spread. Train with 'ensemble: 10'.")
+            scores = self.each(members, events, context)
+            return scores.std(axis=0, ddof=1) if spread else sum(scores) / len(scores)
+
         if ids is None:
-            return self.mean(range(len(self.members)), inputs, context)
-        folds, scores = fold_of(ids, self.routing.folds, self.routing.salt), np.empty(len(inputs))
+            return combined(range(len(self.members)), inputs)
+        folds, result = fold_of(ids, self.routing.folds, self.routing.salt), np.empty(len(inputs))
         for fold, members in enumerate(self.routing.members):
             rows = np.flatnonzero(folds == fold)
-            scores[rows] = self.mean(members, inputs.take(rows), context)
-        return scores
+            result[rows] = combined(members, inputs.take(rows))
+        return result
 
-    def mean(self, members: range | tuple[int, ...], inputs: Inputs, context: Context) -> Array:
-        """The mean score of some members, whatever they trained on."""
-        total = np.zeros(len(inputs))
-        for member in members if len(inputs) else ():
+    def each(self, members: Sequence[int], inputs: Inputs, context: Context) -> Array:
+        """A row of scores for each of some members, whatever they trained on."""
+        rows = np.empty((len(members), len(inputs)))
+        for row, member in zip(rows, members, strict=True) if len(inputs) else ():
             scores = np.asarray(self.members[member].predict(inputs, context))
-            if scores.shape != total.shape or not np.isfinite(scores).all():
+            if scores.shape != row.shape or not np.isfinite(scores).all():
                 raise PluginError(f"the classifier {self.classifier.name!r} must give each event one finite score")
-            total += scores
-        return total / len(members)
+            row[:] = scores
+        return rows
 
     def knowing(self, *samples: Sample) -> Model:
         """This model, routing the events of these samples by their own ids as it does its training events."""
@@ -87,6 +100,7 @@ class Model:
             "recipe": self.classifier.describe(),
             "vocabulary": self.vocabulary.model_dump(),
             "routing": self.routing.model_dump(),
+            "tuned": self.tuned,
             "members": [member.state() for member in self.members],
         }
         archive.write(path, tree)
@@ -103,11 +117,12 @@ def load(path: PathLike) -> Model:
         try:
             options = dict(tree["recipe"])
             classifier = registry.find("classifier", str(options.pop("method")))(**options)
-            members = tuple(classifier.restore(state) for state in tree["members"])
+            pairs = zip(tree["tuned"], tree["members"], strict=True)
+            members = tuple(classifier.with_options(own).restore(state) for own, state in pairs)
             routing = Routing(**tree["routing"])
             if not all(fold and set(fold) <= set(range(len(members))) for fold in routing.members):
                 raise ValueError("its folds name members that it lacks")
-            return Model(classifier, members, routing, Vocabulary(**tree["vocabulary"]))
+            return Model(classifier, members, routing, Vocabulary(**tree["vocabulary"]), tuple(tree["tuned"]))
         except SidebandError:
             raise
         except Exception as error:

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sideband.core.arrays import Array
 from sideband.core.context import Context
 from sideband.core.errors import InputError
 from sideband.learning.classifier import Predictor
@@ -24,26 +25,28 @@ def without_negative_weights(
 ) -> list[Task]:
     """Equivalent tasks with no negative weight. Each learns from its own events only, so no fold leaks."""
     wanted = [
-        (number, label)
+        (number, rows)
         for number, task in enumerate(tasks)
-        for label in (0, 1)
-        if np.count_nonzero(task.rows & (task.pool.labels == label) & (task.pool.weights < 0)) >= _FEWEST
+        if task.pool.weights.min() < 0
+        for rows in task.rows & (task.pool.groups == np.arange(task.pool.groups.max() + 1)[:, None])
+        if np.count_nonzero(task.pool.weights[rows] < 0) >= _FEWEST
     ]
-    signs = [_sign_task(tasks[number], label) for number, label in wanted]
+    signs = [_sign_task(tasks[number], rows) for number, rows in wanted]
     weights = [task.pool.weights for task in tasks]
     weights = [np.maximum(each, 0) if each.min() < 0 else each for each in weights]
-    for (number, label), sign, predictor in zip(wanted, signs, train(signs) if signs else [], strict=True):
+    for (number, rows), sign, predictor in zip(wanted, signs, train(signs) if signs else [], strict=True):
         events = sign.pool.where(sign.rows)
         negative, positive = events.totals
         factors = np.tanh((predictor.predict(events.inputs, context) + np.log(positive / negative)) / 2)
         if not factors.max() > 0:
-            raise InputError(f"the negative weights of the {CLASSES[label]} cancel the positive ones everywhere")
+            name = CLASSES[tasks[number].pool.labels[rows][0]]
+            raise InputError(f"the negative weights of the {name} cancel the positive ones everywhere")
         weights[number][sign.rows] = events.weights * np.maximum(factors, 0)
     return [replace(task, pool=replace(task.pool, weights=w)) for task, w in zip(tasks, weights, strict=True)]
 
 
-def _sign_task(task: Task, label: int) -> Task:
-    """Positive against negative weights, within one class."""
+def _sign_task(task: Task, rows: Array) -> Task:
+    """Positive against negative weights, within one class or mixture."""
     pool = task.pool
-    signs = replace(pool, labels=(pool.weights > 0).astype(np.int8), weights=np.abs(pool.weights))
-    return replace(task, pool=signs, rows=task.rows & (pool.labels == label))
+    signs = replace(pool, labels=(pool.weights > 0).astype(np.int8), weights=np.abs(pool.weights), fractions=None)
+    return replace(task, pool=signs, rows=rows)

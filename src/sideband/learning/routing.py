@@ -23,7 +23,7 @@ def fold_of(ids: Array, folds: int, salt: str = "fold") -> Array:
 class Routing(Options):
     """An event falls into a fold by its id, and its score is the mean over that fold's members.
 
-    In k-fold training, fold i has the one member that did not train on it.
+    In k-fold training, fold i has the members that did not train on it.
     """
 
     members: tuple[tuple[int, ...], ...] = Field(((0,),), min_length=1)
@@ -34,6 +34,10 @@ class Routing(Options):
     @property
     def folds(self) -> int:
         return len(self.members)
+
+    def holding_out(self, member: int) -> Array:
+        """For each fold, whether this member scores it, and so did not train on it."""
+        return np.array([member in own for own in self.members])
 
     def knowing(self, samples: Iterable[Sample]) -> Routing:
         """This routing, with the files of these samples added under their own ids."""

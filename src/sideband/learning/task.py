@@ -24,16 +24,18 @@ class Labelled:
     ids: Array
     spectator: Array | None = None
     """A value that travels with each event without being an input, such as a mass."""
+    fractions: Array | None = None
+    """For mixtures, the signal fraction of each event's own. The richer mixtures then have the label 1."""
 
     @classmethod
     def concatenate(cls, parts: Sequence[Labelled]) -> Labelled:
         if len(parts) == 1:
             return parts[0]
-        labels, weights, ids, spectator = (
-            None if getattr(parts[0], name) is None else np.concatenate([getattr(part, name) for part in parts])
-            for name in ("labels", "weights", "ids", "spectator")
-        )
-        return cls(Inputs.concatenate([part.inputs for part in parts]), labels, weights, ids, spectator)  # type: ignore[arg-type]
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._columns()}
+        return cls(Inputs.concatenate([part.inputs for part in parts]), **columns)
+
+    def _columns(self) -> dict[str, Array]:
+        return {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -43,8 +45,7 @@ class Labelled:
         if keep.all():
             return self
         rows = np.flatnonzero(keep)
-        spectator = None if self.spectator is None else self.spectator[rows]
-        return Labelled(self.inputs.take(rows), self.labels[rows], self.weights[rows], self.ids[rows], spectator)
+        return Labelled(self.inputs.take(rows), **{name: values[rows] for name, values in self._columns().items()})
 
     def at_most(self, count: int, salt: str) -> Labelled:
         """About ``count`` events of each class at most, chosen by id. Weights are left as they are."""
@@ -58,6 +59,11 @@ class Labelled:
             if np.count_nonzero(member) > count:
                 keep &= ~member | (lots <= np.partition(lots[member], count - 1)[count - 1])
         return keep
+
+    @property
+    def groups(self) -> Array:
+        """Each event's mixture, counted by rising fraction, or else its label."""
+        return self.labels if self.fractions is None else np.unique_inverse(self.fractions).inverse_indices
 
     @property
     def totals(self) -> Array:
@@ -95,8 +101,12 @@ class Task:
 
     def split(self) -> tuple[Labelled, Labelled]:
         """Training and validation events. If there are too few to split, both are everything."""
-        aside = uniform(self.pool.ids, f"validation {self.seed}") < self.validation_fraction
-        training, validation = self.pool.where(self.rows & ~aside), self.pool.where(self.rows & aside)
-        if min(*training.totals, *validation.totals) > 0:
-            return training.balanced(), validation.balanced()
-        return self.everything(), self.everything()
+        training, validation = (self.pool.where(rows).balanced() for rows in self.split_rows())
+        return training, validation
+
+    def split_rows(self) -> tuple[Array, Array]:
+        """The same as masks of the pool, for a method that would rather not copy its inputs."""
+        pool = self.pool
+        aside = uniform(pool.ids, f"validation {self.seed}") < self.validation_fraction
+        totals = np.bincount(2 * pool.groups + aside, pool.weights * self.rows, 2 * pool.groups.max() + 2)
+        return (self.rows & ~aside, self.rows & aside) if totals.min() > 0 else (self.rows, self.rows)

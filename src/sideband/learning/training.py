@@ -10,20 +10,19 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from sideband.core.arrays import Array
 from sideband.core.context import Context
 from sideband.core.errors import InputError, within
 from sideband.events.ids import require_varied
 from sideband.events.sample import Sample, as_samples
-from sideband.learning.cache import train_or_recall
 from sideband.learning.classifier import Classifier
 from sideband.learning.inputs import Inputs
+from sideband.learning.members import MAX_FOLDS, train_members
+from sideband.learning.mixtures import Mixtures
 from sideband.learning.model import Model
-from sideband.learning.negative import without_negative_weights
-from sideband.learning.routing import Routing, fold_of
-from sideband.learning.task import Labelled, Task
+from sideband.learning.task import Labelled
 from sideband.learning.vocabulary import Vocabulary
 
-MAX_FOLDS = 100
 Folds = Annotated[int, Field(ge=2, le=MAX_FOLDS)]
 
 
@@ -35,25 +34,30 @@ class Training:
     samples: list[Sample]
     events: Labelled
     yields: list[float]
-    """Of each sample, before any cap."""
+    """Of each sample or mixture, before any cap."""
+
+    def __post_init__(self) -> None:
+        self.events.require_both_classes()
+        for text, values in zip(self.classifier.expressions(), self.events.inputs.columns(), strict=True):
+            if np.isnan(values).all():
+                raise InputError(f"the feature {text!r} is missing in every event")
 
     @classmethod
     def collect(
         cls, classifier: Classifier, signal: Any, background: Any, context: Context, spectator: str | None = None
     ) -> Training:
         labelled = [(sample, label) for label, of in ((1, signal), (0, background)) for sample in as_samples(of)]
-        if not labelled:
-            raise InputError("there are no samples to train on")
-        for sample, _ in labelled:
-            cls.check(classifier, sample, context, spectator)
-        readers = [(partial(_read, classifier, label, spectator), sample) for sample, label in labelled]
-        collected = [_collect(*each, classifier.max_events, context) for each in readers]
-        events = Labelled.concatenate([part for part, _ in collected])
-        events.require_both_classes()
-        for text, values in zip(classifier.expressions(), events.inputs.columns(), strict=True):
-            if np.isnan(values).all():
-                raise InputError(f"the feature {text!r} is missing in every event")
-        return cls(classifier, [sample for sample, _ in labelled], events, [total for _, total in collected])
+        parts, yields = _gather(classifier, labelled, context, spectator)
+        return cls(classifier, [sample for sample, _ in labelled], Labelled.concatenate(parts), yields)
+
+    @classmethod
+    def collect_mixtures(cls, classifier: Classifier, mixtures: Mixtures, context: Context) -> Training:
+        samples = [as_samples(each) for each in mixtures.events]
+        gathered = [_gather(classifier, [(sample, 0) for sample in own], context) for own in samples]
+        events = mixtures.labelled(
+            [Labelled.concatenate(parts) for parts, _ in gathered], not classifier.takes_fractions
+        )
+        return cls(classifier, [each for own in samples for each in own], events, [sum(own) for _, own in gathered])
 
     @staticmethod
     def check(classifier: Classifier, sample: Sample, context: Context, spectator: str | None = None) -> None:
@@ -63,21 +67,24 @@ class Training:
         for outline in sample.outlines():
             _read(classifier, 0, spectator, outline, context)
 
-    def fit(self, folds: int, context: Context) -> Model:
-        """One member for each fold, trained on the other folds. A single fold trains on everything."""
-        events, classifier = self.events, self.classifier
-        fold = fold_of(events.ids, folds)
-        tasks = []
-        for number in range(folds):
-            rows = (fold != number) | (folds == 1)
-            replace(events, weights=events.weights * rows).require_both_classes(f" outside fold {number}")
-            tasks.append(Task(events, rows, context.seed * MAX_FOLDS + number, classifier.validation_fraction))
-        train = partial(train_or_recall, classifier, context=context)
-        if not classifier.signed_weights:
-            tasks = without_negative_weights(tasks, train, context)
-        routing = Routing(members=tuple((number,) for number in range(folds)))
-        model = Model(classifier, tuple(train(tasks)), routing, Vocabulary.of(classifier, self.samples))
+    def fit(self, folds: int, context: Context, among: Array | bool = True) -> Model:
+        """The model with so many folds, trained on the events of a mask."""
+        self.classifier.require_ready(has_fractions=self.events.fractions is not None)
+        members, routing, tuned = train_members(self.classifier, self.events, folds, context, among)
+        model = Model(self.classifier, members, routing, Vocabulary.of(self.classifier, self.samples), tuned)
         return model.knowing(*self.samples) if folds > 1 else model
+
+
+def _gather(
+    classifier: Classifier, labelled: list[tuple[Sample, int]], context: Context, spectator: str | None = None
+) -> tuple[list[Labelled], list[float]]:
+    if not labelled:
+        raise InputError("there are no samples to train on")
+    for sample, _ in labelled:
+        Training.check(classifier, sample, context, spectator)
+    readers = ((partial(_read, classifier, label, spectator), sample) for sample, label in labelled)
+    collected = [_collect(*each, classifier.max_events, context) for each in readers]
+    return [part for part, _ in collected], [total for _, total in collected]
 
 
 def _collect(
@@ -128,3 +135,8 @@ class KFold:
         """Train the members. Each class is a Sample or an awkward array, or a list or dict of Samples."""
         context = context or Context()
         return Training.collect(self.classifier, signal, background, context).fit(self.k, context)
+
+    def fit_mixtures(self, mixtures: Any, context: Context | None = None) -> Model:
+        """Train without labels, on pairs of events and their signal fraction. Two mixtures may have None."""
+        context = context or Context()
+        return Training.collect_mixtures(self.classifier, Mixtures.of(mixtures), context).fit(self.k, context)

@@ -10,23 +10,22 @@ import numpy as np
 
 from sideband.core.arrays import Array
 from sideband.core.context import Context
-from sideband.core.histograms import even_edges, histogram, sums
-from sideband.core.sections import Cell, Curves, Histograms, Line, Panels, Ranking, Section, Table
+from sideband.core.histograms import even_edges, sums
 from sideband.learning.metrics import Roc, overtraining
+from sideband.learning.mixtures import unmixed
 from sideband.learning.model import Model
 from sideband.learning.routing import fold_of
-from sideband.learning.task import CLASSES, Labelled
+from sideband.learning.task import Labelled
 
 _TESTED = 10_000  # events of each class in the overtraining test
 _RANKED = 2500  # and in the ranking
-_DRAWN = 50_000
 SHOWN = 24
 """Inputs in a plot, the highest ranked."""
 
 
 @dataclass(frozen=True)
 class Overtraining:
-    """The first member's scores for one class, on its training events and on its held-out fold."""
+    """The first member's scores for one class, on its training events and on those that it held out."""
 
     distance: float
     p: float
@@ -47,21 +46,43 @@ class Validation:
         return cls(model, events, model.predict(events.inputs, events.ids, context), context)
 
     @cached_property
-    def roc(self) -> Roc:
-        return Roc.of(self.scores, self.events.labels, self.events.weights)
+    def _judged(self) -> tuple[Array, Array, Array, Array]:
+        """Scores, labels, weights and ids of signal and background, which mixtures are first unmixed into."""
+        rows, labels, weights = unmixed(self.events)
+        return self.scores[rows], labels, weights, self.events.ids[rows]
 
     @cached_property
+    def roc(self) -> Roc:
+        return Roc.of(*self._judged[:3])
+
+    @cached_property
+    def influence(self) -> Array:
+        return self.roc.influence(*self._judged[1:])
+
+    @property
     def auc_error(self) -> float:
-        return self.roc.auc_error(self.events.labels, self.events.weights, self.events.ids)
+        return float(np.linalg.norm(self.influence))
 
     @cached_property
     def fold_aucs(self) -> list[float]:
         """Of the folds that have both classes."""
-        events, routing = self.events, self.model.routing
-        fold = fold_of(events.ids, routing.folds, routing.salt)
-        folds = (fold == number for number in range(routing.folds))
-        parts = ((self.scores[rows], events.labels[rows], events.weights[rows]) for rows in folds)
+        (scores, labels, weights, ids), routing = self._judged, self.model.routing
+        fold = fold_of(ids, routing.folds, routing.salt)
+        parts = ((scores[rows], labels[rows], weights[rows]) for rows in (fold == n for n in range(routing.folds)))
         return [Roc.of(*part).auc for part in parts if np.bincount(*part[1:], minlength=2).min() > 0]
+
+    @cached_property
+    def score_spread(self) -> float | None:
+        """The median spread of the scores of the members that held an event out, if there are several."""
+        if len(self.model.routing.members[0]) < 2:
+            return None
+        events = self.events.at_most(_RANKED, "ranking")
+        return float(np.median(self.model.predict(events.inputs, events.ids, self.context, spread=True)))
+
+    @property
+    def tuned(self) -> list[dict[str, Any]]:
+        """The options that tuning chose in each fold."""
+        return [own for own in self.model.tuned[:: self.model.classifier.ensemble] if own]
 
     @cached_property
     def sic(self) -> tuple[Array, Array]:
@@ -78,14 +99,14 @@ class Validation:
     def overtraining(self) -> list[Overtraining]:
         """Of the background and of the signal."""
         tested, routing = self.events.at_most(_TESTED, "overtraining"), self.model.routing
-        results = []
+        results, unseen = [], routing.holding_out(0)
         for label in (0, 1):
             events = tested.where(tested.labels == label)
-            scores = self.model.mean(routing.members[0], events.inputs, self.context)
-            held_out = fold_of(events.ids, routing.folds, routing.salt) == 0
+            scores = self.model.each([0], events.inputs, self.context)[0]
+            held_out = unseen[fold_of(events.ids, routing.folds, routing.salt)]
             random = np.random.default_rng([self.context.seed, label])
             shapes = (sums(self.edges, scores[rows], events.weights[rows]) for rows in (~held_out, held_out))
-            test = overtraining(scores, events.weights, events.ids, held_out, 1 / routing.folds, random)
+            test = overtraining(scores, events.weights, events.ids, held_out, unseen.mean(), random)
             results.append(Overtraining(*test, *shapes))
         return results
 
@@ -100,11 +121,15 @@ class Validation:
         events = self.events.at_most(_RANKED, "ranking")
         events = events if events.totals.min() > 0 else self.events
         random = np.random.default_rng([self.context.seed, 2])
-        copies = [events.inputs.take(np.arange(len(events))) for _ in range(1 + len(events.inputs.columns()))]
-        for number, inputs in enumerate(copies[1:]):
-            random.shuffle(inputs.columns()[number])
-        scores = (self.model.predict(inputs, events.ids, self.context) for inputs in copies)
-        whole, *aucs = (Roc.of(each, events.labels, events.weights).auc for each in scores)
+        rows, labels, weights = unmixed(events)
+
+        def auc(shuffled: int | None) -> float:
+            inputs = events.inputs.take(np.arange(len(events)))
+            if shuffled is not None:
+                random.shuffle(inputs.columns()[shuffled])
+            return Roc.of(self.model.predict(inputs, events.ids, self.context)[rows], labels, weights).auc
+
+        whole, aucs = auc(None), map(auc, range(len(events.inputs.columns())))
         losses = zip(self.model.classifier.expressions(), (whole - auc for auc in aucs), strict=True)
         return dict(sorted(losses, key=lambda item: -item[1]))
 
@@ -124,67 +149,6 @@ class Validation:
             "overtraining_p": self.overtraining_p,
             "overtraining_distance": max(each.distance for each in self.overtraining),
             "feature_ranking": self.ranking,
+            **({} if self.score_spread is None else {"score_spread": self.score_spread}),
+            **({"tuned": self.tuned} if self.tuned else {}),
         }
-
-    def table(self) -> Table:
-        spread = float(np.std(self.fold_aucs, ddof=1)) if len(self.fold_aucs) > 1 else None
-        row = (self.model.classifier.name, self.roc.auc, self.auc_error, spread, self.sic[1].max())
-        title = f"Classifier, on held-out events in {self.model.routing.folds} folds"
-        return Table(title, ("", "AUC", "Error", "Spread over folds", "Best SIC"), [row])
-
-    def sections(self) -> list[Section]:
-        ranked = list(self.ranking)[:SHOWN]
-        losses = {"": np.array([self.ranking[text] for text in ranked])}
-        return [
-            Section("Inputs", "Each class has unit area. The outer bins take the tails.", [self._inputs()]),
-            Section("Separation", items=[self.table(), *self._curves()]),
-            self._overtraining(),
-            Section(
-                "Feature ranking",
-                "Correlated inputs stand in for each other, and so rank lower than either would alone.",
-                [Ranking("Feature ranking", ranked, losses, "AUC lost when the input is shuffled")],
-            ),
-        ]
-
-    def _inputs(self) -> Panels:
-        events = self.events.at_most(_DRAWN, "drawn")
-        rows = [np.arange(len(events))] * events.inputs.features.shape[1]
-        for each in events.inputs.particles:
-            rows += [np.repeat(np.arange(len(events)), each.counts)] * each.values.shape[1]
-        panels = []
-        for text, values, row in zip(self.model.classifier.expressions(), events.inputs.columns(), rows, strict=True):
-            if (edges := self.input_edges.get(text)) is not None:
-                lines = {}
-                for label in (1, 0):
-                    own = events.labels[row] == label
-                    lines[CLASSES[label]] = unit_area(edges, text, sums(edges, values[own], events.weights[row][own]))
-                panels.append(Histograms(text, lines, y_label=""))
-        return Panels("Inputs", panels)
-
-    def _curves(self) -> list[Curves]:
-        signal, sic = self.sic
-        drawn = np.unique(np.searchsorted(np.maximum.accumulate(signal), np.linspace(0, 1 - 1e-9, 300)))
-        signal, sic = signal[drawn], sic[drawn]
-        rejection = 1 / self.roc.efficiencies[1][self.roc.reliable][drawn]
-        x_label, label = "Signal efficiency", f"AUC = {self.roc.auc:.4f} ± {self.auc_error:.4f}"
-        return [
-            Curves("ROC", x_label, "1 / background efficiency", [Line(label, signal, rejection)], log_y=True),
-            Curves("Significance improvement", x_label, "SIC = εS / √εB", [Line("", signal, sic)]),
-        ]
-
-    def _overtraining(self) -> Section:
-        classes = list(zip(CLASSES, self.overtraining, strict=True))[::-1]
-        lines = {f"{name}, training": unit_area(self.edges, "score", each.training) for name, each in classes}
-        points = {f"{name}, held out": unit_area(self.edges, "score", each.held_out) for name, each in classes}
-        rows: list[tuple[Cell, ...]] = [(name, each.distance, each.p) for name, each in classes]
-        text = (
-            "One fold's model, on its training events and on held-out ones. Every result uses held-out scores "
-            "only, so a difference here biases nothing; a large one means that more simulation would help."
-        )
-        table = Table("Training against held-out scores", ("", "Kolmogorov-Smirnov distance", "p"), rows)
-        return Section("Overtraining", text, [table, Histograms("Overtraining", lines, {}, points, y_label="Share")])
-
-
-def unit_area(edges: Array, label: str, filled: Array) -> Any:
-    total = filled[0].sum() or 1.0
-    return histogram(edges, label, filled[0] / total, filled[1] / total**2)

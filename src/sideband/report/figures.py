@@ -99,7 +99,7 @@ def _(plot: Curves) -> Figure:
     for number, line in enumerate(plot.lines):
         style = _LINES.get(line.style, {"color": colour(number)})
         (entries[line.label],) = axes.plot(
-            line.x, line.y, marker="o" if line.style == "observed" and len(line.x) < 20 else "", **style
+            line.x, line.y, marker="o" if line.style in ("observed", "points") and len(line.x) < 20 else "", **style
         )
     if plot.band is not None:
         for sigmas, shade in ((1, GREEN), (2, YELLOW)):
@@ -111,12 +111,12 @@ def _(plot: Curves) -> Figure:
     if plot.log_y:
         axes.set_yscale("log")
         log_y(axes)
-    elif min(np.min(line.y) for line in plot.lines) >= 0:
+    elif min(np.min(line.y) for line in plot.lines) >= 0 and not plot.x_names:
         axes.set_ylim(bottom=0)
     if plot.x_names:
         axes.set_xticks(range(len(plot.x_names)), [short(name, 60 // len(plot.x_names) + 3) for name in plot.x_names])
     axes.set(title=short(plot.title, 56), xlabel=plot.x_label, ylabel=plot.y_label)
-    _legend(axes, {name: each for name, each in entries.items() if name}, loc="upper right")
+    _legend(axes, {name: each for name, each in entries.items() if name}, loc="best" if plot.x_names else "upper right")
     return figure
 
 

@@ -11,6 +11,7 @@ from sideband.core.arrays import Array
 from sideband.core.histograms import histogram
 from sideband.core.sections import Cell, Histograms, Panels, Section, Table, show
 from sideband.inference.templates import floating_name
+from sideband.learning import validation_pages
 from sideband.searching import variation_pages
 from sideband.searching.statistics import FEW_EVENTS
 
@@ -26,7 +27,7 @@ def sections(result: SearchResult) -> list[Section]:
     return [
         Section("Result", _headline(result), result.tables()),
         _yields(result),
-        *(result.validation.sections() if result.validation else []),
+        *(validation_pages.sections(result.validation) if result.validation else []),
         *_low_scores(result),
         _regions(result),
         Section("CLs", items=[result.limit.plot()]),

@@ -18,6 +18,7 @@ from sideband.inference.combine import Datacard
 from sideband.inference.results import Fit, Limit, Significance
 from sideband.inference.templates import Templates
 from sideband.inference.workspace import Workspace
+from sideband.learning import validation_pages
 from sideband.learning.model import Model
 from sideband.learning.validation import Validation
 from sideband.searching import pages
@@ -132,7 +133,7 @@ class SearchResult(Result):
     def tables(self) -> list[Table]:
         tables = [self.limit.table(self.cross_section), self.significance.table()]
         tables += [self.fit.table()] * self.observed
-        return tables + ([self.validation.table()] if self.validation else [])
+        return tables + ([validation_pages.table(self.validation)] if self.validation else [])
 
     def sections(self) -> list[Section]:
         return pages.sections(self)

@@ -89,6 +89,7 @@ class Search:
         """Try every expression on every file, before any training."""
         Filler(layout, [np.arange(2.0)] * len(layout.regions)).fill(self.shifts.of, self.data, context, dry=True)
         if (classifier := self.options.classifier) is not None:
+            classifier.require_ready(has_fractions=False)
             for sample in self._scored(list(self.shifts.of)):
                 Training.check(classifier, sample, context)
 
