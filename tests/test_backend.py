@@ -73,7 +73,7 @@ def test_the_significance_of_a_counting_experiment():
     assert sb.backend().significance(workspace([1e4], [1], [1e4])).observed == pytest.approx(z(1e4, 1), rel=1e-5)
 
 
-@pytest.mark.parametrize(("background", "seen"), [(0.5, 0), (1.2, 2), (3.0, 1)])
+@pytest.mark.parametrize(("background", "seen"), [(0.5, 0), (1.2, 2), (3.0, 1), (4.5, 0), (12, 0), (12, 2), (30, 10)])
 def test_toys_give_the_exact_poisson_limit_within_their_error(background, seen):
     exact = optimize.brentq(
         lambda s: stats.poisson.cdf(seen, s + background) / stats.poisson.cdf(seen, background) - 0.05, 0, 30

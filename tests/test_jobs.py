@@ -140,6 +140,13 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("[z, y]", "[z, genWeight]", r"data\.root.*no branch or definition 'genWeight'"),
         ("{normalisation: 1e-2}", "{up: {factor: genweigh}}", "systematic 'lumi'.*Did you mean 'genWeight'"),
         ("{z: 2 * x}", "{z: 2 * z}", "refers to itself"),
+        ("weight: 0.5", "weight: 0.5 * genWeight", "would count twice"),
+        ("folds: 2", "sum_of_weights: 5", "belongs to one sample"),
+        (
+            "  data: {files: data.root}",
+            "  a: {files: data.root, process: data}\n  b: {files: d*.root, process: data}",
+            "twice",
+        ),
         ("folds: 2", "prepare: absent.py:f", "no file .*absent.py"),
     ],
     ids=lambda value: value[:16],
@@ -218,6 +225,11 @@ def test_scores_as_a_friend_tree(job, cli, tmp_path):
     )
     done = cli("score", tmp_path / "model.sb", tmp_path / "data.root", "--out", tmp_path / "data.root")
     assert done.status == 2 and "also an input" in done.err
+    assert (
+        "would be lost"
+        in cli("score", tmp_path / "model.sb", tmp_path / "data.root", "--out", tmp_path / "stop.root").err
+    )
+    assert cli("score", tmp_path / "model.sb", tmp_path / "data.root", "--out", tmp_path / "scores.root").status == 0
     assert "2 * x" in cli("inspect", tmp_path / "model.sb").out
 
 

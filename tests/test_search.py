@@ -156,6 +156,7 @@ def test_results_print_in_a_terminal_and_a_notebook(result):
         ({"regions": {"a": {"cut": "y > 0"}, "b": {"cut": "y < -9"}}}, "region 'b': it has no background"),
         ({"observable": "sqrt(x)"}, "observable 'sqrt\\(x\\)' is NaN"),
         ({"observable": "x", "bins": [0, 1, 4.5, 9]}, "background is 0 in bin 2"),
+        ({"data": sb.Sample(D, cut="x > 99")}, "no event of the data"),
         ({"bins": [1, 0]}, "edges must rise"),
         ({"classifier": None}, "needs an 'observable'"),
         ({"floating": ["topp"]}, "Did you mean 'top'"),

@@ -108,6 +108,21 @@ def test_a_varied_tree_without_ids_follows_its_nominal_twin(write):
         search({"v": {"samples": "top", "up": {"tree": "shorter"}}}, *samples)
 
 
+def test_another_tree_takes_its_own_friends(write):
+    friends = [write(f"f{factor}.root", {"k": np.full(3000, factor)}) for factor in (1.0, 1.5)]
+    background = sb.read(write("b.root", B, other=B), tree="Events", friends=friends[0], weight="k")
+    result = search({"v": {"samples": "top", "up": {"tree": "other", "friends": friends[1]}}}, background)
+    assert sides(result, "v")[0] == pytest.approx(1.5 * counts(B["x"]))
+    with pytest.raises(sb.InputError, match="may need 'friends'"):
+        search({"v": {"samples": "top", "up": {"tree": "other"}}}, background)
+
+
+def test_a_variation_may_empty_a_bin_and_one_without_effect_is_pointed_out():
+    systematics = {"v": {"samples": "top", "up": {"factor": "x > 0"}}, "idle": {"up": {"columns": {"y": "2 * y"}}}}
+    result = search(systematics, data=gaussian(0, 3000, 3), signal=sb.Sample(S, weight=0.05))
+    assert np.isfinite(result.limit.observed) and "idle has no effect" in repr(result)
+
+
 def test_envelopes_and_spreads():
     factors = 1 + np.outer(B["x"], [0.1, -0.05, 0.02])
     background = sb.Sample(B | {"f": ak.from_regular(factors)})

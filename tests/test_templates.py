@@ -118,7 +118,9 @@ def test_a_users_bin_without_background_is_named(middle):
 
 def test_unusable_histograms(filled):
     with pytest.raises(sb.InputError, match="Did you mean 'stop'"):
-        sb.templates(filled, signal="stopp")
+        sb.templates(filled, signal="stopp", data="data")
+    with pytest.raises(sb.InputError, match="'data' would be a background"):
+        sb.templates(filled, signal="stop")
     weighted = hist.Hist.new.Reg(3, 0, 3).Double().fill([0, 1, 2], weight=0.5)
     with pytest.raises(sb.InputError, match="keeps no variances"):
         sb.templates({"s": weighted, "b": weighted}, signal="s")

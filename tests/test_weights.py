@@ -30,6 +30,14 @@ def test_the_runs_trees_of_all_files_count_even_with_no_passing_event(write, bra
     assert sb.read(files, cut="x > 0", sum_of_weights=8, **NORMALISED).weights.sum() == pytest.approx(3000)
 
 
+def test_the_runs_tree_normalises_only_the_weight_that_it_summed(write):
+    path = write("a.root", {"genWeight": [4.0], "same": [4.0], "other": [1.0]}, Runs={"genEventSumw": [8.0]})
+    assert sb.read(path, **NORMALISED | {"generator_weight": "same"}).weights.tolist() == [3000]
+    for name in ("other", "unit"):
+        with pytest.raises(sb.InputError, match="sums genWeight"):
+            sb.read(path, define={"unit": "sign(genWeight)"}, **NORMALISED | {"generator_weight": name})
+
+
 def test_sums_from_a_named_tree_or_a_histogram(write):
     path = write("a.root", {"genWeight": [2.0]}, sumWeights={"total": [3.0, 5.0]})
     flow = hist.Hist.new.StrCat(["events", "weights"]).Double().fill(["events", "weights"], weight=[99, 8])

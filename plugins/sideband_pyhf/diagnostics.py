@@ -111,10 +111,14 @@ def _ranking(profile: Profile, covariance: Array, widths: Array, count: int) -> 
         model.low + 1e-3 * (profile.best - model.low), np.maximum(model.high, profile.best)
     )
     start = np.where(held, start, profile.best)
-    moved = profile.fitter.minimise(profile.data, start, held)[1][:, model.poi] - profile.strength
+    moved = np.full(len(start), np.nan)  # where a variation empties a bin that has data
+    if (possible := np.isfinite(profile.fitter.nll(np.tile(profile.data, (len(start), 1)), start))).any():
+        moved[possible] = (
+            profile.fitter.minimise(profile.data, start[possible], held[possible])[1][:, model.poi] - profile.strength
+        )
     rows = (moved * (shifts[:, 0] != 0)).reshape(-1, 4).tolist()
     impacts = [sb.Impact(model.names[index], *row) for index, row in zip(chosen, rows, strict=True)]
-    return sorted(impacts, key=lambda impact: -max(abs(impact.up), abs(impact.down)))[:count]
+    return sorted(impacts, key=lambda impact: -np.nan_to_num(np.abs([impact.up, impact.down])).max())[:count]
 
 
 def _goodness_of_fit(profile: Profile, context: sb.Context) -> float | None:

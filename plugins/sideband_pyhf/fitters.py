@@ -73,9 +73,12 @@ class Minuit:
         data, start = np.atleast_2d(data), np.atleast_2d(start)
         count = max(len(data), len(start))
         data, start = (np.broadcast_to(data, (count, data.shape[1])), np.broadcast_to(start, (count, start.shape[1])))
-        fixed = self.model.fixed if held is None else self.model.fixed | held
-        low, high = np.where(fixed, start, self.model.low), np.where(fixed, start, self.model.high)
+        low, high = self._bounds(start, held)
         return self._minimise(data, start.clip(low, high), low, high)
+
+    def _bounds(self, start: Array, held: Array | None) -> tuple[Array, Array]:
+        fixed = self.model.fixed if held is None else self.model.fixed | held
+        return np.where(fixed, start, self.model.low), np.where(fixed, start, self.model.high)
 
     def deepest(self, data: Array, start: Array, held: Array | None = None) -> tuple[Array, Array]:
         """The same for one data set, looking beyond the nearest minimum where that is cheap."""
@@ -154,24 +157,28 @@ class Newton(Minuit):
             trials[np.arange(len(at)), suspects[which]] = -pulls
             promising = self.nll(data[None], trials) - values[at] < pulls**2
             improved = set()
-            if promising.any():
-                for row, value, place in zip(at[promising], *self.minimise(data, trials[promising], held), strict=True):
-                    if value < values[row] - 1e-7:
-                        values[row], places[row] = value, place
-                        improved.add(row)
+            bounds = self._bounds(trials[promising], held)
+            fits = self._newton(np.tile(data, (promising.sum(), 1)), trials[promising].clip(*bounds), *bounds)
+            for row, value, place, converged in zip(at[promising], *fits, strict=True):
+                if converged and value < values[row] - 1e-7:
+                    values[row], places[row] = value, place
+                    improved.add(row)
             rows = np.array(sorted(improved), dtype=int)
         return values, places
 
     def _minimise(self, data: Array, start: Array, low: Array, high: Array) -> tuple[Array, Array]:
-        values, places = np.empty(len(data)), start.copy()
-        rows = np.arange(len(data))
-        for begin in (start, self.model.start.clip(low, high)):
-            converged = np.zeros(len(data), dtype=bool)
-            for at in range(0, len(rows), self.likelihood.batch):
-                batch = rows[at : at + self.likelihood.batch]
-                fits = newton.minimise(self.likelihood, data[batch], begin[batch], low[batch], high[batch])
-                values[batch], places[batch], converged[batch] = fits
-            rows = rows[~converged[rows]]
-        if len(rows):
+        values, places, converged = self._newton(data, start, low, high)
+        if len(rows := np.flatnonzero(~converged)):
+            begin = self.model.start.clip(low[rows], high[rows])
+            values[rows], places[rows], converged[rows] = self._newton(data[rows], begin, low[rows], high[rows])
+        if len(rows := np.flatnonzero(~converged)):
             values[rows], places[rows] = super()._minimise(data[rows], places[rows], low[rows], high[rows])
         return values, places
+
+    def _newton(self, data: Array, start: Array, low: Array, high: Array) -> tuple[Array, Array, Array]:
+        values, places, converged = np.empty(len(data)), start.copy(), np.zeros(len(data), dtype=bool)
+        for at in range(0, len(data), self.likelihood.batch):
+            rows = slice(at, at + self.likelihood.batch)
+            fits = newton.minimise(self.likelihood, data[rows], start[rows], low[rows], high[rows])
+            values[rows], places[rows], converged[rows] = fits
+        return values, places, converged

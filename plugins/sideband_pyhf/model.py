@@ -71,11 +71,15 @@ class Model:
 
     def nll(self, data: Array, parameters: Array, rates: Array) -> Array:
         """-ln L less its saturated value, given the rates at these parameters."""
-        auxiliary, expected = data[:, self.bins :], parameters[:, self.constrained] * self.factors
-        terms = ((auxiliary - expected) / self.widths) ** 2 / 2
+        return self.distance(data, np.hstack([rates, parameters[:, self.constrained] * self.factors]))
+
+    def distance(self, data: Array, expected: Array) -> Array:
+        """The same, given the expectation of all the data."""
+        auxiliary, centres = data[:, self.bins :], expected[..., self.bins :]
+        terms = ((auxiliary - centres) / self.widths) ** 2 / 2
         if self.poisson.any():
-            terms = np.where(self.poisson, deviance(auxiliary, expected), terms)
-        return deviance(data[:, : self.bins], rates).sum(axis=1) + terms.sum(axis=1)
+            terms = np.where(self.poisson, deviance(auxiliary, centres), terms)
+        return deviance(data[:, : self.bins], expected[..., : self.bins]).sum(axis=1) + terms.sum(axis=1)
 
     def stock_nll(self, data: Array, parameters: Array) -> float:
         """The same for one point, from pyhf's own likelihood."""

@@ -80,10 +80,11 @@ def score(
     from sideband.cli.terminal import working
     from sideband.core.output import refuse_inputs
     from sideband.events.rootfile import trees_of
-    from sideband.events.writing import write_friend
+    from sideband.events.writing import require_friend_or_nothing, write_friend
 
     loaded, events = sb.load(model), sb.read(files, friends=friend, prepare=prepare)
     refuse_inputs([out], [model, *(tree.path for tree in trees_of(events.sources, friends=True))])
+    require_friend_or_nothing(out, "scores")
     with working(workers) as context:
         rows = write_friend(out, "scores", ({"score": each} for each in loaded.score_chunks(events, unseen, context)))
     print(f"Wrote {rows:,} scores to {out}")

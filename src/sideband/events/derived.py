@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from sideband.core.errors import InputError, suggest
+from sideband.events.names import canonical
 from sideband.events.sample import Sample, as_samples
 from sideband.events.selection import Selection
 
@@ -22,6 +24,12 @@ def from_data(
         own = sample.selection
         changes = {"define": own.define | added.define, "cut": own.cut + added.cut, "weight": own.weight + added.weight}
         selection = own.model_copy(update=changes)
-        return sample.replace(selection=selection, scale=sign * sample.scale, origin=sample, is_data=sign > 0)
+        result = sample.replace(selection=selection, scale=sign * sample.scale, origin=sample, is_data=sign > 0)
+        with result.outlines()[0].open() as chunk:
+            chunk.weights()
+            for name in set(added.define) - set(own.define):
+                if canonical(name) not in chunk.uncut.used and not chunk.uncut.names.resolve(name):
+                    raise InputError(f"nothing uses its definition {name!r}. {suggest(name, own.define)}")
+        return result
 
     return [derived(sample, sign) for sign, each in ((1, data), (-1, subtract)) for sample in as_samples(each)]

@@ -207,6 +207,8 @@ class Frame:
         if kind == "call" and isinstance(correction := self.definitions.get(value), Correction):
             self.used.add(canonical(value))
             return correction(*map(plain, operands))
+        if (kind, value) == ("call", "list") and operands:
+            return functions.listed([plain(each).sized(self.length) for each in operands])
         if kind in ("call", "method"):
             return functions.call(value, operands)
         if kind == "chain":

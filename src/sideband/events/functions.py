@@ -150,6 +150,15 @@ def _min_delta_r(objects: Value, others: Value) -> Column:
     return Column.of(fold(np.fmin, distances, pairs, np.inf), eta.counts, eta.missing)
 
 
+def listed(columns: list[Column]) -> Column:
+    """``[a, b, c]``: a list in each event, of numbers or of positions."""
+    if any(column.counts for column in columns):
+        raise ExpressionError("each item of a list in [...] must have one value per event")
+    exact = all(column.kind in "iu" and column.mask is None for column in columns)
+    values = np.column_stack([column.values.astype(np.int64) if exact else column.floats() for column in columns])
+    return Column(values.ravel(), (np.full(len(values), len(columns)),))
+
+
 def _elementwise(function: np.ufunc) -> Callable[..., Value]:
     lifted = numeric(function)
     if function.nin == 1:

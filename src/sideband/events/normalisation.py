@@ -46,10 +46,10 @@ def sum_of_weights(sample: Sample, generator_weight: str, stored: StoredSum | No
     trees = trees_of(sample.sources)
     total = 0.0
     for path in dict.fromkeys(tree.path for tree in trees):
-        recorded = stored.of(path) if stored else _from_runs(path, generator_weight)
+        uncut = sample.selection.model_copy(update={"cut": (), "weight": (generator_weight,), "lumi_mask": None})
+        own = sample.replace(sources=tuple(tree for tree in trees if tree.path == path), selection=uncut)
+        recorded = stored.of(path) if stored else _from_runs(path, generator_weight, own)
         if recorded is None:
-            uncut = sample.selection.model_copy(update={"cut": (), "weight": (generator_weight,), "lumi_mask": None})
-            own = sample.replace(sources=tuple(tree for tree in trees if tree.path == path), selection=uncut)
             recorded = sum(float(part.weights.sum()) for part in own.parts())
         total += recorded
     if not (np.isfinite(total) and total > 0):
@@ -57,7 +57,7 @@ def sum_of_weights(sample: Sample, generator_weight: str, stored: StoredSum | No
     return total
 
 
-def _from_runs(path: str, generator_weight: str) -> float | None:
+def _from_runs(path: str, generator_weight: str, uncut: Sample) -> float | None:
     """NanoAOD's record, which also counts the events that a skim has dropped."""
     if "Runs" not in tree_names(path):
         return None
@@ -68,9 +68,18 @@ def _from_runs(path: str, generator_weight: str) -> float | None:
     weight, branch = parse(generator_weight), branches["genEventSumw"]
     if weight.kind == "constant":
         branch = f"{generator_weight} * {branches.get('genEventCount', branch)}"
-    elif weight.kind not in ("name", "attribute"):
+    elif not _is_the_summed_weight(generator_weight, uncut):
         raise InputError(
             f"the Runs tree of {path} sums genWeight, not {generator_weight!r}. "
             "Give 'sum_of_weights', or move the other factors to 'weight'."
         )
     return float(Sample(runs, weight=branch).weights.sum())
+
+
+def _is_the_summed_weight(text: str, uncut: Sample) -> bool:
+    """It must equal ``genWeight``, or be a plain branch where the file has none of that name."""
+    names = uncut.sources[0].names
+    if text == "genWeight" or not names.resolve("genWeight"):
+        return text not in uncut.selection.define and names.resolve(text) is not None
+    first = uncut.replace(sources=(uncut.sources[0].part(0, min(len(uncut.sources[0]), 1000)),))
+    return np.allclose(first.weights, first["genWeight"], rtol=1e-3, atol=0)

@@ -141,6 +141,12 @@ class _Parser:
             node = self.expression()
             self.expect(")")
             return node
+        if self.accept("["):
+            items = [self.expression()]
+            while self.accept(","):
+                items.append(self.expression())
+            self.expect("]")
+            return Node("call", "list", tuple(items))
         if self.kind in ("operator", "other", "end"):
             self.unexpected()
         kind, text = self.tokens.pop()

@@ -1,6 +1,7 @@
 """``sideband.read``: ROOT files as a Sample."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from sideband.core.errors import InputError
 from sideband.core.options import Several
 from sideband.core.output import PathLike
 from sideband.events.normalisation import PICOBARN, StoredSum, sum_of_weights
+from sideband.events.parser import parse
 from sideband.events.paths import expand
 from sideband.events.rootfile import TreeSource
 from sideband.events.sample import Sample
@@ -41,18 +43,29 @@ class Reading(Selection):
 
     def read(self, files: PathLike | Iterable[PathLike], folder: Path | None = None) -> Sample:
         """Open every file, and check the cuts and weights against each."""
+        if (
+            any(self.generator_weight in re.split(r"\s*\*\s*", text.strip()) for text in self.weight)
+            and parse(str(self.generator_weight)).kind != "constant"
+        ):
+            raise InputError(
+                f"{self.generator_weight!r} is the 'generator_weight' and in 'weight', so it would count twice"
+            )
         sources = _trees(files, self.tree, folder)
         selection = {key: getattr(self, key) for key in Selection.model_fields}
         selection["weight"] = (*filter(None, [self.generator_weight]), *self.weight)
-        sample = own = Sample(sources[0], name=self.name, era=self.era, **selection).replace(sources=sources)
-        friends = self.friends.items() if isinstance(self.friends, dict) else (("", (f,)) for f in self.friends)
-        for alias, friend_files in friends:
-            friend = _trees(friend_files, None, folder)
-            sample = sample.with_friend(friend, alias or friend[0].tree.replace("/", "_"))
+        own = Sample(sources[0], name=self.name, era=self.era, **selection).replace(sources=sources)
+        sample = self.befriend(own, folder)
         for outline in sample.outlines():
             with outline.open() as chunk:
                 chunk.weights()
         return sample.replace(scale=self._scale(own), reading=self, folder=folder)
+
+    def befriend(self, sample: Sample, folder: Path | None) -> Sample:
+        friends = self.friends.items() if isinstance(self.friends, dict) else (("", (f,)) for f in self.friends)
+        for alias, files in friends:
+            friend = _trees(files, None, folder)
+            sample = sample.with_friend(friend, alias or friend[0].tree.replace("/", "_"))
+        return sample
 
     def _scale(self, sample: Sample) -> float:
         if self.cross_section is None:

@@ -1,11 +1,26 @@
 """Friend trees: one row for each uncut entry of a sample."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
 
 import uproot
 
 from sideband.core.arrays import Array
+from sideband.core.errors import InputError
 from sideband.core.output import PathLike, atomic_file
+from sideband.events.rootfile import open_file
+
+
+def require_friend_or_nothing(path: Path, tree: str) -> None:
+    """Raise if writing a friend tree there would replace anything but an earlier one."""
+    if path.is_file() and path.stat().st_size:
+        with suppress(InputError):
+            if open_file(str(path.absolute())).keys(cycle=False) == [tree]:
+                return
+        raise InputError(
+            f"{path} holds something other than {tree}, which would be lost. Remove it, or write elsewhere."
+        )
 
 
 def write_friend(path: PathLike, tree: str, chunks: Iterable[Mapping[str, Array]]) -> int:

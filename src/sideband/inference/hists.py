@@ -46,6 +46,8 @@ def templates(
         for place, plain in _slices(histogram, {"process": process, "region": "all", "variation": "nominal"}):
             found.setdefault(place["region"], {}).setdefault(place["process"], {})[place["variation"]] = plain
     processes = list(dict.fromkeys(name for region in found.values() for name in region))
+    if backgrounds is None and (likely := {"data", "Data", "data_obs"} & set(processes) - {data}):
+        raise InputError(f"{min(likely)!r} would be a background. Say data={min(likely)!r}, or list the backgrounds.")
     backgrounds = [name for name in processes if name not in (signal, data)] if backgrounds is None else backgrounds
     backgrounds, floating = ([names] if isinstance(names, str) else list(names) for names in (backgrounds, floating))
     for name in filter(None, [signal, *backgrounds, data]):

@@ -30,7 +30,7 @@ class Layer(Options):
     lumi_mask: str | None = None
     prepare: str | None = None
     luminosity: PositiveFloat | None = None
-    sum_of_weights: PositiveFloat | StoredSum | None = None
+    sum_of_weights: StoredSum | PositiveFloat | None = None
 
 
 class SampleKeys(Layer):
@@ -90,6 +90,8 @@ class Job(Layer):
 
     @model_validator(mode="after")
     def _one_section(self) -> Job:
+        if any(isinstance(layer.sum_of_weights, float) for layer in (self, *filter(None, self.eras.values()))):
+            raise InputError("a number for 'sum_of_weights' belongs to one sample, and not to the top or an era")
         if sum(getattr(self, name) is not None for name in SECTIONS) != 1:
             raise InputError(f"a job needs exactly one of the sections {' and '.join(map(repr, SECTIONS))}")
         return self

@@ -110,13 +110,20 @@ def _(plot: Curves) -> Figure:
     axes.margins(x=0.02 if plot.x_names else 0)
     if plot.log_y:
         axes.set_yscale("log")
+        if plot.band is not None:  # room for the legend
+            low, high = axes.get_ylim()
+            axes.set_ylim(low / 1.2, high * max(high / low, 3) ** 0.6)
         log_y(axes)
     elif min(np.min(line.y) for line in plot.lines) >= 0 and not plot.x_names:
         axes.set_ylim(bottom=0)
     if plot.x_names:
         axes.set_xticks(range(len(plot.x_names)), [short(name, 60 // len(plot.x_names) + 3) for name in plot.x_names])
     axes.set(title=short(plot.title, 56), xlabel=plot.x_label, ylabel=plot.y_label)
-    _legend(axes, {name: each for name, each in entries.items() if name}, loc="best" if plot.x_names else "upper right")
+    _legend(
+        axes,
+        {name: each for name, each in entries.items() if name},
+        loc="best" if plot.x_names and plot.band is None else "upper right",
+    )
     return figure
 
 
@@ -135,7 +142,7 @@ def _(plot: Ranking) -> Figure:
     axes.set(ylim=(len(names) - 0.4, -0.6), xlabel=plot.bar_label)
     axes.xaxis.set_major_locator(ticker.MaxNLocator(4, symmetric=both))
     if both:
-        reach = 1.15 * np.abs(list(plot.bars.values())).max() or 1.0
+        reach = 1.15 * np.nan_to_num(np.abs(list(plot.bars.values()))).max() or 1.0
         axes.set_xlim(-reach, reach)
         axes = axes.twiny()
     else:

@@ -47,7 +47,12 @@ def draw_histograms(plot: Histograms, axes: Axes, below: Axes | None, small: boo
         if below is not None:
             unit = np.where(total > 0, total, np.nan)
             below.errorbar(centres, values / unit, errors / unit, **marks)
-    _scale(axes, np.array(heights), total if plot.stack else np.array(heights[1:]), plot.log_y, 1.1 if small else 1.35)
+    main = (
+        np.r_[total, [np.max(each.values()) * 2 for each in plot.lines.values()]]
+        if plot.stack
+        else np.array(heights[1:])
+    )
+    _scale(axes, np.array(heights), main, plot.log_y, 1.1 if small else 1.35)
     axes.set_xlim(edges[0], edges[-1])
     axes.set_ylabel(plot.y_label)
     lowest = axes

@@ -103,7 +103,7 @@ class Blinded:
 
 
 def _shares(signal: str, channel: Channel, region: Merged) -> dict[str, Array]:
-    """Of each process in each bin. Where little simulation is left visible, the whole bin is hidden."""
+    """Of each process in each bin. Where little is left visible, or it is unknown how much, the whole bin is hidden."""
     sums = {name: region.processes[name].sums for name in channel.templates}
     shares = {}
     for name, own in sums.items():
@@ -118,6 +118,7 @@ def _shares(signal: str, channel: Channel, region: Merged) -> dict[str, Array]:
     variance = np.sum([sums[name]["visible variance"] for name in backgrounds], axis=0)
     touched = np.any([shares[name] < 1 for name in backgrounds], axis=0)
     hidden = touched & ((variance == 0) | (left < np.sqrt(FEWEST * variance)))
+    hidden |= np.any([sums[name]["doubtful"] > 0 for name in backgrounds], axis=0)
     return {name: np.where(hidden, _HIDDEN, share) for name, share in shares.items()}
 
 

@@ -38,7 +38,7 @@ class Filled:
     """Sums over events. The first axis runs over the fine bins of all regions."""
 
     sums: dict[str, Array] = field(default_factory=dict)
-    """nominal (by group), variance, visible and visible variance; and the comparisons at low scores."""
+    """nominal (by group) and variance; what blinding leaves visible or doubtful; the comparisons at low scores."""
     changes: dict[tuple[str, str], Array] = field(default_factory=dict)
     """The varied less the nominal yield by group, or by a vector's entry, for each parameter and side."""
     moving: set[str] = field(default_factory=set)
@@ -106,8 +106,13 @@ class Filler:
             weights = chunk.weights()
             nominal, squares = self._sum(cells, weights), self._sum(cells, weights**2)
             filled = Filled({"nominal": nominal, "variance": squares.sum(axis=1)})
-            for name, power in (("visible", 1), ("visible variance", 2)) if self.layout.blind else ():
-                filled.sums[name] = self._sum(cells, weights**power * visible).sum(axis=1)
+            if self.layout.blind:
+                shown = {
+                    "visible": weights * visible,
+                    "visible variance": weights**2 * visible,
+                    "doubtful": placed.blinding[1],
+                }
+                filled.sums |= {name: self._sum(cells, each).sum(axis=1) for name, each in shown.items()}
             if self.low is not None:
                 filled.sums |= _low_scores(self.low, placed, weights)
             reweighted = _Reweighting(chunk)

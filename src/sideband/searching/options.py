@@ -48,6 +48,8 @@ class Variation(Options):
     """Alternative files or a Sample, with their own sum of weights. For several samples, a mapping by name."""
     sum_of_weights: PositiveFloat | StoredSum | None = None
     """Of the alternative files."""
+    friends: Any = ()
+    """Of the other tree or files, written as a sample's are. Those of the nominal tree do not carry over."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Variation:
@@ -111,7 +113,7 @@ class SearchOptions(Binned):
     floating: Several[str] = ()
     """Backgrounds whose normalisation the fit leaves free."""
     blind: str | None = None
-    """A cut on the data that must not be seen. It may use ``score`` and the names of regions."""
+    """A cut on the data that must not be seen, or a list of such. It may use ``score`` and the names of regions."""
     backend: Backend | None = None
     """By default ``pyhf``, or ``pyhf-toys`` if the sensitive bins have few events."""
     cl: float = Field(0.95, ge=0.5, lt=1)
@@ -119,15 +121,18 @@ class SearchOptions(Binned):
 
     @field_validator("blind", mode="before")
     @classmethod
-    def _true_is_a_cut(cls, cut: Any) -> Any:
+    def _as_one_cut(cls, cut: Any) -> Any:
+        if isinstance(cut, list | tuple):
+            return " || ".join(f"({each})" for each in cut) or None
         return {True: "true", False: None}[cut] if isinstance(cut, bool) else cut
 
     def fitted_regions(self) -> dict[str, Region]:
-        """Each region, with the search's ``observable`` and ``bins`` where it gives neither of its own."""
+        """Each region, with the search's observable and bins where it has none. Edges go with their observable."""
         regions = {}
         for name, stated in (self.regions or {"signal_region": None}).items():
             region = stated or Region()
-            bins = self.bins if region.bins is None and region.observable is None else region.bins
+            fitting = region.observable in (None, self.observable) or not isinstance(self.bins, tuple)
+            bins = region.bins or (self.bins if fitting else None)
             observable = region.observable or self.observable or ("0" if bins == 1 else "score")
             regions[name] = region.model_copy(update={"observable": observable, "bins": bins})
         return regions

@@ -48,8 +48,6 @@ def _headline(result: SearchResult) -> str:
     text += f" The back-end is {result.backend}."
     if result.backend == "pyhf-toys":
         text += f" Toys are the default where the sensitive bins expect fewer than {FEW_EVENTS} events."
-    if result.flagged:
-        text += f" Check what the fit does to {', '.join(result.flagged)}."
     return text
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from sideband.events.column import Column
 from sideband.events.ids import require_varied
 from sideband.learning.inputs import Inputs
 from sideband.learning.model import Model
+from sideband.searching import blind_cut
 from sideband.searching.options import Region
 
 
@@ -26,6 +27,8 @@ class Layout:
     scored: bool
     """Whether the search has a classifier. Until that is trained, every score is 0."""
     model: Model | None = None
+    other_models: Sequence[Model] = ()
+    """Of the other signals. What is blinded for one signal is blinded for all."""
 
 
 class Placed:
@@ -64,14 +67,21 @@ class Placed:
         return inside
 
     @cached_property
+    def blinding(self) -> tuple[Array, Array]:
+        """Which events are blinded, and for which of those that is only a precaution."""
+        layout = self.layout
+        if layout.blind is None:
+            return (np.zeros(self.frame.length, dtype=bool),) * 2
+        regions = dict(zip(layout.regions, self._inside, strict=True))
+        found = [blind_cut.evaluate(layout.blind, self.chunk, self.frame, regions)]
+        for model in layout.other_models:
+            found.append(Placed(replace(layout, model=model, other_models=()), self.chunk, self._context).blinding)
+        blinded, doubtful = np.logical_or.reduce(found)
+        return blinded, doubtful
+
+    @property
     def blinded(self) -> Array:
-        """Which events meet the blinding cut."""
-        if self.layout.blind is None:
-            return np.zeros(self.frame.length, dtype=bool)
-        rows = zip(self.layout.regions, self._inside, strict=True)
-        regions = {name: partial(Column, row) for name, row in rows if not self.frame.has(name)}
-        with within("blind"):
-            return self.frame.extended({}, regions).flat(self.layout.blind).true()
+        return self.blinding[0]
 
     @cached_property
     def fitted(self) -> Array:

@@ -115,6 +115,18 @@ class SearchResult(Result):
                 flags[name] = " and ".join(words)
         return flags
 
+    @property
+    def warnings(self) -> list[str]:
+        """What to look into before quoting the result."""
+        found = [f"The fit has {words} the systematic {name}." for name, words in self.flagged.items()]
+        templates = [each for channel in self.templates.channels.values() for each in channel.templates.values()]
+        for name in self.systematics:
+            if not any(np.any(each.variations[name] != each.nominal) for each in templates if name in each.variations):
+                found.append(f"The systematic {name} has no effect on this signal or the backgrounds.")
+        if (p := self.fit.goodness_of_fit) is not None and p < 0.003:
+            found.insert(0, f"The model does not describe the data: the goodness of fit is {p:.2g}.")
+        return found
+
     def summary(self) -> dict[str, Any]:
         unmeasured = {} if self.observed else {"strength": None, "interval": None}
         return {
@@ -123,6 +135,7 @@ class SearchResult(Result):
             "limit": self.limit.summary(),
             "significance": self.significance.summary(),
             "backend": self.backend,
+            "warnings": self.warnings,
             "blinded": self.blinded is not None,
             "cross_section": self.cross_section,
             "mass": self.mass,
@@ -133,7 +146,8 @@ class SearchResult(Result):
     def tables(self) -> list[Table]:
         tables = [self.limit.table(self.cross_section), self.significance.table()]
         tables += [self.fit.table()] * self.observed
-        return tables + ([validation_pages.table(self.validation)] if self.validation else [])
+        tables += [validation_pages.table(self.validation)] if self.validation else []
+        return tables + ([Table("To check", ("",), [(text,) for text in self.warnings])] if self.warnings else [])
 
     def sections(self) -> list[Section]:
         return pages.sections(self)

@@ -29,7 +29,9 @@ class SignalScan(Result):
             for name, each in self.signals.items()
         ]
         title = f"Upper limits on μ at {100 * next(iter(self.signals.values())).limit.cl:g}% CL"
-        return [Table(title, ("Signal", "Mass", "Observed", *BAND, "Local Z", "AUC"), rows)]
+        limits = Table(title, ("Signal", "Mass", "Observed", *BAND, "Local Z", "AUC"), rows)
+        warnings = [(f"{name}: {text}",) for name, each in self.signals.items() for text in each.warnings]
+        return [limits, *[Table("To check", ("",), warnings)] * bool(warnings)]
 
     def plot(self) -> Curves:
         """On the cross-section and against mass, as far as all the signals give those."""

@@ -15,6 +15,7 @@ from sideband.events.sample import Sample, named_samples
 from sideband.inference.templates import Templates
 from sideband.learning.training import Training
 from sideband.learning.validation import Validation
+from sideband.searching import checks
 from sideband.searching.assembling import merged
 from sideband.searching.blinding import Blinded, require_apart
 from sideband.searching.filling import Filler
@@ -67,11 +68,14 @@ class Search:
             for name in options.floating:
                 require(name, backgrounds, "background")
         predicted = members({**signals, **backgrounds})
+        simulated, observed = [member for member in predicted if member.process in backgrounds], members(data)
+        for each in (simulated, observed):
+            checks.require_distinct(each)
         return cls(
             options,
             {name: [member for member in predicted if member.process == name] for name in signals},
-            [member for member in predicted if member.process in backgrounds],
-            members(data),
+            simulated,
+            observed,
             Shifts.plan(options.systematics, predicted),
         )
 
@@ -79,10 +83,17 @@ class Search:
         options = self.options
         layout = Layout(options.fitted_regions(), options.blind, options.classifier is not None)
         self._check(layout, replace(context, executor=None, progress=None))
-        results = {}
-        for name in self.signals:
+        trained, results = {}, {}
+        for name in self.signals if options.classifier else ():
             with within(f"signal {name!r}" if len(self.signals) > 1 else ""):
-                results[name] = self._one(name, layout, context)
+                trained[name] = self._train(name, context)
+        for name in self.signals:
+            own = trained.get(name)
+            others = [each.model for each in trained.values() if each is not own]
+            with within(f"signal {name!r}" if len(self.signals) > 1 else ""):
+                results[name] = self._one(
+                    name, own, replace(layout, model=own.model if own else None, other_models=others), context
+                )
         return SignalScan(results) if len(results) > 1 else next(iter(results.values()))
 
     def _check(self, layout: Layout, context: Context) -> None:
@@ -98,30 +109,31 @@ class Search:
         own = [member.sample for member in (*predicted, *self.data)]
         return own + [sample for sample in alternatives if sample is not None]
 
-    def _training(self, stated: Any, fitted: Sequence[Member]) -> list[Member]:
-        chosen = fitted if stated is None else members(_processes(stated, "training"))
-        return [replace(member, sample=member.sample.where(*self.options.train.cut)) for member in chosen]
+    def _training(self, signal: str) -> list[list[Member]]:
+        train, classes = self.options.train, []
+        for stated, fitted in ((train.signal, self.signals[signal]), (train.backgrounds, self.backgrounds)):
+            chosen = fitted if stated is None else members(_processes(stated, "training"))
+            classes.append([replace(member, sample=member.sample.where(*train.cut)) for member in chosen])
+        return classes
 
-    def _one(self, signal: str, layout: Layout, context: Context) -> SearchResult:
+    def _train(self, signal: str, context: Context) -> Validation:
+        assert self.options.classifier is not None
+        first, second = ([member.sample for member in each] for each in self._training(signal))
+        training = Training.collect(self.options.classifier, first, second, context)
+        model = training.fit(self.options.folds, context).knowing(
+            *self._scored([*self.signals[signal], *self.backgrounds])
+        )
+        return Validation.of(model, training.events, context)
+
+    def _one(self, signal: str, validation: Validation | None, layout: Layout, context: Context) -> SearchResult:
         options, predicted = self.options, [*self.signals[signal], *self.backgrounds]
-        validation, trained = None, []
-        if options.classifier is not None:
-            classes = (
-                self._training(options.train.signal, self.signals[signal]),
-                self._training(options.train.backgrounds, self.backgrounds),
-            )
-            first, second = ([member.sample for member in each] for each in classes)
-            training = Training.collect(options.classifier, first, second, context)
-            model = training.fit(options.folds, context).knowing(*self._scored(predicted))
-            validation, layout = Validation.of(model, training.events, context), replace(layout, model=model)
-            trained = [member for each in classes for member in each]
+        trained = [member for each in self._training(signal) for member in each if validation]
         require_apart(layout, predicted, trained, self.data, context)
-
         grids = fine_grids(layout, (self.signals[signal], self.backgrounds), validation, context)
         filler = Filler(layout, grids, low_scores(validation) if validation and self.data else None)
         filled = filler.fill({member: self.shifts.of[member] for member in predicted}, self.data, context)
         backgrounds = list(dict.fromkeys(member.process for member in self.backgrounds))
-        self._require_positive(filler, filled)
+        checks.require_sound_subtractions(self.backgrounds, self.shifts.systematics, filler, filled)
         regions = merged(filler, filled, signal, backgrounds)
         data = self.data[0].process if self.data else None
         channels = {n: r.channel([signal, *backgrounds], data, self.shifts.systematics) for n, r in regions.items()}
@@ -131,6 +143,7 @@ class Search:
         if self.data and options.blind:
             blinded = Blinded.of(templates, regions, options.backend or named_backend(), context)
             templates = blinded.completed
+        checks.require_some_data(templates)
         statistics = Statistics.of(templates, bool(self.data) and not blinded, backend, options.cl, context)
         return SearchResult(
             templates=templates,
@@ -147,13 +160,3 @@ class Search:
             merged=regions,
             low_scores=(filler.low, filled) if filler.low else None,
         )
-
-    def _require_positive(self, filler: Filler, filled: Mapping[str, Any]) -> None:
-        for process in {member.process for member in self.backgrounds if member.sample.scale < 0}:
-            totals = np.add.reduceat(filled[process].sums["nominal"].sum(axis=1), filler.offsets[:-1])
-            for region, total in zip(filler.layout.regions, totals, strict=True):
-                if total < 0:
-                    raise InputError(
-                        f"{process!r} is {total:.4g} in the region {region!r}: "
-                        "the simulation that is subtracted outweighs the data"
-                    )

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sideband.core.errors import InputError, within
+from sideband.core.errors import InputError, suggest, within
 from sideband.events.paths import expand
+from sideband.events.reading import Reading
 from sideband.events.rootfile import TreeSource, tree_names, trees_of
 from sideband.events.sample import Sample
+from sideband.events.source import Befriended, Source
 from sideband.inference.sizes import factors
 from sideband.searching.members import Member, chosen
 from sideband.searching.options import Systematic, Variation
@@ -45,7 +48,8 @@ class Shifts:
         shifts: dict[Member, list[Shift]] = {member: [] for member in members}
         for pattern, general in stated.items():
             with within(f"systematic {pattern!r}"):
-                affected = chosen(members, general.samples)
+                named = general.normalisation if isinstance(general.normalisation, Mapping) else ()
+                affected = chosen(members, general.samples or list(named))
                 for name, systematic in expanded(pattern, general, affected).items():
                     for member, shift in _shifts(name, systematic, affected):
                         if not systematic.correlated:
@@ -64,9 +68,12 @@ def _era(member: Member) -> str:
 
 def _shifts(name: str, systematic: Systematic, affected: Sequence[Member]) -> Iterator[tuple[Member, Shift]]:
     if (sizes := systematic.normalisation) is not None:
-        for member, size in _by_member(sizes, affected).items():
-            for side, scale in zip(("up", "down"), factors(size), strict=True):
-                yield member, Shift(name, side, scale=scale)
+        pairs: dict[Member, tuple[float, float]] = {}
+        for member, size in _by_member(sizes, affected):  # subtracted simulation may be named twice
+            (up, down), (higher, lower) = pairs.get(member, (1, 1)), factors(size)
+            pairs[member] = up * higher, down * lower
+        for member, pair in pairs.items():
+            yield from ((member, Shift(name, side, scale=by)) for side, by in zip(("up", "down"), pair, strict=True))
     if systematic.vector:
         yield from ((member, Shift(name, "vector", factor=systematic.vector)) for member in affected)
     for side, variation in systematic.sides.items():
@@ -76,23 +83,20 @@ def _shifts(name: str, systematic: Systematic, affected: Sequence[Member]) -> It
         for_all = variation.files is not None and not isinstance(variation.files, Mapping)
         if for_all and len({member.sample.sources for member in affected}) > 1:
             raise InputError("alternative files replace one sample. Name it in 'samples', or give files by sample.")
-        for member, files in _by_member(variation.files, affected).items():
+        for member, files in dict(_by_member(variation.files, affected)).items():
             sample = None
             if variation.tree is not None or files is not None:
                 sample = _alternative(member.sample, variation, files).replace(variation=shift.label)
             yield member, replace(shift, sample=sample)
 
 
-def _by_member(value: Any, affected: Sequence[Member]) -> dict[Member, Any]:
+def _by_member(value: Any, affected: Sequence[Member]) -> list[tuple[Member, Any]]:
     """One value for all, or a mapping from names to values."""
     if not isinstance(value, Mapping):
-        return dict.fromkeys(affected, value)
-    found: dict[Member, Any] = {}
-    for name, own in value.items():
-        for member in chosen(affected, [str(name)]):
-            if member in found:
-                raise InputError(f"two of its entries name the sample {member.sample.name!r}")
-            found[member] = own
+        return [(member, value) for member in affected]
+    found = [(member, own) for name, own in value.items() for member in chosen(affected, [str(name)])]
+    if twice := [m for m, count in Counter(m for m, _ in found).items() if count > 1 + (m.sample.scale < 0)]:
+        raise InputError(f"two of its entries name the sample {twice[0].sample.name!r}")
     return found
 
 
@@ -106,7 +110,13 @@ def _alternative(sample: Sample, variation: Variation, files: Any) -> Sample:
     elif own.reading is None:
         raise InputError(f"{sample.name!r} was not read from files, so give its alternative as a Sample")
     elif files is None:
+        if lacking := [tree.path for tree in nominal if str(variation.tree).strip("/") not in tree_names(tree.path)]:
+            raise InputError(
+                f"{lacking[0]} has no tree {variation.tree!r}. {suggest(str(variation.tree), tree_names(lacking[0]))} "
+                "If only some samples have it, list those under 'samples'."
+            )
         other = own.replace(sources=tuple(TreeSource.open(tree.path, variation.tree) for tree in nominal))
+        other = Reading(friends=variation.friends).befriend(other, own.folder)
     else:
         if not all(
             isinstance(file, str | os.PathLike) for file in (files if isinstance(files, list | tuple) else [files])
@@ -115,9 +125,15 @@ def _alternative(sample: Sample, variation: Variation, files: Any) -> Sample:
         stored = own.reading.sum_of_weights
         total = variation.sum_of_weights or (None if isinstance(stored, float) else stored)
         tree = nominal[0].tree if nominal[0].tree in tree_names(expand(files, own.folder)[0][0]) else None
-        changes = {"tree": tree, "sum_of_weights": total, "friends": ()}
+        changes = {"tree": tree, "sum_of_weights": total, "friends": Reading(friends=variation.friends).friends}
         other = own.reading.model_copy(update=changes).read(files, own.folder)
     varied = sample.replace(sources=other.sources, scale=other.scale * sample.scale / own.scale)
+    if own.reading and own.reading.friends and not variation.friends and not isinstance(files, Sample):
+        with (
+            within("the nominal tree's friends do not follow it, so it may need 'friends'"),
+            varied.outlines()[0].open() as chunk,
+        ):
+            chunk.weights()
     return _paired(varied, nominal, required=files is None)
 
 
@@ -128,12 +144,16 @@ def _paired(varied: Sample, nominal: Sequence[TreeSource], required: bool) -> Sa
             return varied
     trees = trees_of(varied.sources)
     if list(map(len, trees)) == list(map(len, nominal)):
-        return varied.replace(
-            sources=tuple(replace(a, twin_of=b.identity) for a, b in zip(trees, nominal, strict=True))
-        )
+        return varied.replace(sources=tuple(map(_twin, varied.sources, nominal)))
     if required:
         raise InputError(
             f"{trees[0].label} has no event numbers and another length than the nominal tree, so its events cannot "
             "be matched. Set 'ids', or, if they are other events altogether, write files: file.root:tree."
         )
     return varied
+
+
+def _twin(source: Source, nominal: TreeSource) -> Source:
+    if isinstance(source, Befriended):
+        return replace(source, main=_twin(source.main, nominal))
+    return replace(source, twin_of=nominal.identity) if isinstance(source, TreeSource) else source
