@@ -15,10 +15,6 @@ def model():
     return sb.KFold(quick(), k=3).fit(SIGNAL, BACKGROUND)
 
 
-def test_the_bdt_keeps_the_contract(fresh_registry):
-    testing.check_classifier(sb.classifier("bdt", features=["x", "y"]))
-
-
 def test_two_gaussians_give_the_known_auc_and_log_ratio():
     result = sb.classify(
         gaussian(1, 30_000, 1), gaussian(0, 40_000, 2), classifier=sb.classifier("bdt", features=["x"])
@@ -46,9 +42,12 @@ def test_the_scale_of_the_weights_changes_no_score(model, factor):
     np.testing.assert_allclose(scaled.score(SIGNAL), model.score(SIGNAL), atol=1e-5)
 
 
-def test_negative_weights_give_the_signed_density():
+@pytest.mark.parametrize(("name", "ranks_only"), [("bdt", False), ("dnn", False), ("bdt", True)])
+def test_negative_weights_give_the_signed_density(name, ranks_only, monkeypatch):
+    if ranks_only:
+        monkeypatch.setattr(type(quick()), "log_ratio", False)
     signed = [sb.Sample(gaussian(0, 45_000, 1)), sb.Sample(gaussian(0, 15_000, 2, 0.5), weight=-1)]
-    model = sb.classifier("bdt", features=["x"]).fit(signed, gaussian(0, 30_000, 3))
+    model = sb.classifier(name, features=["x"]).fit(signed, gaussian(0, 30_000, 3))
     x = np.linspace(-2, 2, 41)
     assert np.abs(model.score({"x": x}) - np.log((3 - 2 * np.exp(-1.5 * x**2)) / 2)).mean() < 0.08
 

@@ -81,7 +81,9 @@ class Sklearn(sb.Classifier):
         return super().with_options({**own, "parameters": self.parameters | others} if others else own)
 
     def supervised(self) -> sb.Classifier:
-        return self if self.log_ratio else self.with_options({"estimator": _LOG_RATIOS[1], "parameters": {}})
+        return self.with_options(
+            {"estimator": "HistGradientBoostingClassifier", "parameters": {"early_stopping": True}}
+        )
 
     def train(self, task: sb.Task, context: sb.Context) -> sb.Predictor:
         from sideband_sklearn.estimators import train

@@ -86,7 +86,8 @@ def train(name: str, parameters: Mapping[str, Any], task: sb.Task, context: sb.C
     estimator, events = checked(name, parameters), task.everything()
     if estimator.get_params().get("random_state", 0) is None:
         estimator.set_params(random_state=task.seed % 2**32)
-    steps = [("impute", SimpleImputer(add_indicator=True, keep_empty_features=True)), ("scale", StandardScaler())]
+    flags = name != "QuadraticDiscriminantAnalysis"  # which cannot take a column that is constant in one class
+    steps = [("impute", SimpleImputer(add_indicator=flags, keep_empty_features=True)), ("scale", StandardScaler())]
     pipeline = Pipeline([*(() if get_tags(estimator).input_tags.allow_nan else steps), ("classify", estimator)])
     rows, weights = np.arange(len(events)), {"classify__sample_weight": events.weights}
     if not has_fit_parameter(estimator, "sample_weight"):

@@ -17,7 +17,7 @@ class Network(sb.Classifier):
     """What the networks share. Inputs are scaled and may be missing; training stops when validation does."""
 
     space = {
-        "learning_rate": {"low": 3e-4, "high": 2e-2, "log": True},
+        "learning_rate": {"low": 3e-4, "high": 3e-2, "log": True},
         "weight_decay": {"low": 1e-3, "high": 1.0, "log": True},
         "layers": [[32, 32], [64, 64], [64, 64, 64], [128, 128, 128]],
     }
@@ -28,13 +28,15 @@ class Network(sb.Classifier):
     """Between the layers."""
     loss: Literal["cross-entropy", "llp"] = "cross-entropy"
     """llp learns from the signal fractions of mixtures. Its score only ranks."""
+    bag: PositiveInt = 8
+    """For llp, the events of one mixture whose mean probability is compared with its fraction."""
     epochs: PositiveInt = 200
     """The most passes over the training events."""
     patience: PositiveInt = 5
     """Checks of the validation loss without a gain before training stops. There is about one in each epoch."""
     batch_size: PositiveInt | None = None
     """By default it grows with the sample, from 64 to 1,024."""
-    learning_rate: PositiveFloat = 3e-3
+    learning_rate: PositiveFloat = 0.01
     """Adam's first step size, which falls when the validation loss stalls."""
     weight_decay: NonNegativeFloat = 0.1
     """As in AdamW."""
@@ -75,8 +77,8 @@ class DNN(Network):
 
     name = "dnn"
 
-    activation: Literal["relu", "elu", "silu"] = "silu"
-    """Between the layers."""
+    weight_decay: NonNegativeFloat = 0.3
+    """As in AdamW."""
 
 
 class DeepSets(Network, sb.ParticleClassifier):
@@ -88,6 +90,8 @@ class DeepSets(Network, sb.ParticleClassifier):
 
     name = "deepsets"
 
+    activation: Literal["relu", "elu", "silu"] = "silu"
+    """Between the layers."""
     particle_layers: Widths = Field((64, 64, 64), min_length=1)
     """The widths of the layers on each particle."""
     energy: str | dict[str, str] = {}
@@ -128,6 +132,8 @@ class CNN(Network, sb.ParticleClassifier):
 
     layers: Widths = (64,)
     """The widths of the layers that lead to the score."""
+    learning_rate: PositiveFloat = 0.003
+    """Adam's first step size, which falls when the validation loss stalls."""
     channels: Widths = Field((16, 16, 32), min_length=1)
     """Of the convolutions, each of which halves the image."""
     pixels: int = Field(33, ge=4, le=256)

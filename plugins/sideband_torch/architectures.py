@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from itertools import islice, pairwise
 from math import prod
 from typing import Any
 
@@ -42,7 +43,7 @@ class Architecture:
 
     def __init__(self, recipe: Network, widths: Sequence[int], flagged: Sequence[Sequence[int]]) -> None:
         self.recipe, self.flagged = recipe, flagged
-        self._activate = getattr(functional, recipe.activation)
+        self._activate = partial(getattr(functional, recipe.activation), inplace=recipe.activation == "relu")
         self.shapes: list[tuple[int, ...]] = []
         """Of each layer's weights: inputs first and outputs last."""
         joined = widths[0] + len(flagged[0])
@@ -53,7 +54,7 @@ class Architecture:
                 joined += recipe.particle_layers[-1]
             elif isinstance(recipe, CNN):
                 side = recipe.pixels
-                for depth, (before, after) in enumerate(pairwise((width - 2, *recipe.channels))):
+                for depth, (before, after) in enumerate(pairwise((2 * (width - 2), *recipe.channels))):
                     self.shapes.append((before, *[3 if depth else 5] * 2, after))
                     side = (side + 1) // 2
                 joined += side**2 * recipe.channels[-1]
@@ -78,42 +79,66 @@ class Architecture:
             Scaler(torch.tensor(each, device=device), torch.tensor(own, device=device).long()) for each, own in pairs
         ]
 
-    def __call__(self, parameters: Tensor, scalers: Sequence[Scaler], typical: Sequence[float], batch: Batch) -> Tensor:
-        """The scores, by member and event. ``typical`` is each collection's usual number of particles."""
+    def __call__(
+        self, parameters: Tensor, scalers: Sequence[Scaler], typical: Sequence[float], batch: Batch, rough: bool = False
+    ) -> Tensor:
+        """The scores, by member and event. ``typical`` is each collection's usual number of particles.
+
+        If ``rough``, the layers on particles and pixels run in bfloat16, which is enough for a gradient.
+        """
         parts = parameters.split(self._sizes, dim=1)
         layers = ((w.unflatten(1, shape), b) for w, b, shape in zip(parts[::2], parts[1::2], self.shapes, strict=True))
         events, joined = batch.features.shape[1], [scalers[0](batch.features)]
+        precision = torch.bfloat16 if rough else torch.float32
         for number, (values, owners) in enumerate(batch.particles):
-            if isinstance(self.recipe, DeepSets):
+            if isinstance(self.recipe, CNN):
+                pixels = image(self.recipe, values, owners, events, precision)
+                joined.append(self._convolved(layers, pixels, len(self.recipe.channels)).float())
+            elif isinstance(self.recipe, DeepSets):
                 weighted = self.recipe.weighted()[number]
-                seen = scalers[1 + number](values[None, :, : values.shape[1] - weighted])
-                each = self._dense(layers, seen, len(self.recipe.particle_layers))[0]
-                if weighted:
-                    each = each * _shares(values[:, -1], owners, events)[:, None]
-                joined.append(_sum(each, owners, events)[None] / (1 if weighted else typical[number]))
-            elif isinstance(self.recipe, CNN):
-                joined.append(self._convolved(layers, image(self.recipe, values, owners, events)))
-        hidden = self._dense(
-            layers, torch.cat(joined, dim=-1) if batch.particles else joined[0], len(self.recipe.layers)
-        )
+                seen = scalers[1 + number](values[None, :, : values.shape[1] - weighted])[0].to(precision)
+                each = self._on_particles(layers, seen, len(self.recipe.particle_layers))
+                shares = _shares(values[:, -1], owners, events) if weighted else None
+                joined.append(_Pooled.apply(each, owners, events, shares)[None] / (1 if weighted else typical[number]))
+        hidden = torch.cat(joined, dim=-1) if batch.particles else joined[0]
+        for weights, biases in islice(layers, len(self.recipe.layers)):
+            hidden = self._activate(torch.baddbmm(biases[:, None], hidden, weights))
         weights, biases = next(layers)
         return (weights.mT @ hidden.mT)[:, 0] + biases
 
-    def _dense(self, layers: Layers, values: Tensor, count: int) -> Tensor:
-        for _ in range(count):
-            weights, biases = next(layers)
-            values = self._activate(
-                torch.baddbmm(biases[:, None], values, weights), inplace=self.recipe.activation == "relu"
-            )
+    def _on_particles(self, layers: Layers, values: Tensor, count: int) -> Tensor:
+        values = functional.pad(values, (0, 0, 0, -len(values) % 256))  # each new shape would compile a new kernel
+        for weights, biases in islice(layers, count):
+            values = self._activate(torch.addmm(biases[0].to(values.dtype), values, weights[0].to(values.dtype)))
         return values
 
-    def _convolved(self, layers: Layers, images: Tensor) -> Tensor:
-        assert isinstance(self.recipe, CNN)
-        for _ in self.recipe.channels:
-            (weights,), (biases,) = next(layers)
-            kernels = weights.permute(3, 0, 1, 2).contiguous(memory_format=torch.channels_last)
-            images = self._activate(functional.conv2d(images, kernels, biases, 2, weights.shape[1] // 2))
+    def _convolved(self, layers: Layers, images: Tensor, count: int) -> Tensor:
+        for weights, biases in islice(layers, count):
+            kernels = weights[0].permute(3, 0, 1, 2).to(images.dtype, memory_format=torch.channels_last)
+            images = functional.conv2d(images, kernels, biases[0].to(images.dtype), 2, kernels.shape[2] // 2)
+            images = self._activate(images)
         return images.permute(0, 2, 3, 1).flatten(1)[None]
+
+
+class _Pooled(torch.autograd.Function):
+    """The sum over each event's particles, in float32. Rows beyond the owners are left out."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, owners: Tensor, events: int, shares: Tensor | None) -> Tensor:
+        context.kept = owners, shares, len(values), values.dtype
+        rows, numbers = (torch.arange(count, device=values.device) for count in (len(owners), events))
+        shares = None if shares is None else shares.to(values.dtype)
+        starts = torch.searchsorted(owners, numbers)
+        return functional.embedding_bag(rows, values.detach(), starts, mode="sum", per_sample_weights=shares).float()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        owners, shares, rows, dtype = context.kept
+        padded = functional.pad(owners, (0, rows - len(owners)), value=len(gradient))
+        each = functional.pad(gradient.to(dtype), (0, 0, 0, 1)).index_select(0, padded)
+        if shares is not None:
+            each[: len(owners)] *= shares[:, None]
+        return each, None, None, None
 
 
 def _sum(values: Tensor, owners: Tensor, events: int) -> Tensor:
@@ -125,8 +150,8 @@ def _shares(energies: Tensor, owners: Tensor, events: int) -> Tensor:
     return energies / _sum(energies, owners, events).clamp(min=1e-30)[owners]
 
 
-def image(recipe: CNN, values: Tensor, owners: Tensor, events: int) -> Tensor:
-    """Axes: event, colour, eta and phi. Pixels are compressed, so that soft particles count too."""
+def image(recipe: CNN, values: Tensor, owners: Tensor, events: int, precision: torch.dtype = torch.float32) -> Tensor:
+    """Axes: event, colour, eta and phi. Each colour comes twice: as it is, and compressed so that soft pixels show."""
     known = ~values[:, 1:3].isnan().any(dim=1)
     values = values.nan_to_num()
     shares, eta, phi = _shares(values[:, 0] * known, owners, events), values[:, 1], values[:, 2]
@@ -139,6 +164,6 @@ def image(recipe: CNN, values: Tensor, owners: Tensor, events: int) -> Tensor:
     colours = shares[:, None] * torch.cat([torch.ones_like(shares)[:, None], values[:, 3:]], dim=1)
     lit, place = (((owners * recipe.pixels + row) * recipe.pixels + column)[inside]).unique(return_inverse=True)
     sums = _sum(colours[inside], place, len(lit))
-    pixels = sums.new_zeros(events * recipe.pixels**2, sums.shape[1])
-    pixels[lit] = sums.sign() * (300 * sums.abs()).log1p()
+    pixels = sums.new_zeros(events * recipe.pixels**2, 2 * sums.shape[1], dtype=precision)
+    pixels[lit] = torch.cat([10 * sums, sums.sign() * (1000 * sums.abs()).log1p()], dim=1).to(precision)
     return pixels.view(events, recipe.pixels, recipe.pixels, -1).permute(0, 3, 1, 2)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,9 @@ from sideband_torch.scaling import scales
 from sideband_torch.trained import Trained, block_of, device_for, threads
 
 Array = NDArray[Any]
-_TOGETHER = 10  # members in one batched pass
+_WORTHWHILE = 2e7  # multiplications in a step, beyond which batching more members saves little
 _VALIDATED = 50_000  # events at most
 _SCALED = 10_000  # events that set the scales
-_BAG = 32
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Pace:
         size = 2 ** (round(2 * np.log2(task.rows.sum() * (1 - task.validation_fraction))) / 2)
         batch = recipe.batch_size or int(np.clip(2 ** round(np.log2(size) / 2 + 0.5), 64, 1024))
         if recipe.takes_fractions:
-            bags = _BAG * (task.pool.groups.max() + 1)
+            bags = recipe.bag * (int(task.pool.groups.max()) + 1)
             batch = bags * -(-batch // bags)
         in_all = max(round(recipe.epochs * size / batch), 1)
         steps = min(int(np.clip(size / batch, 30, 300)), in_all)
@@ -51,11 +51,11 @@ def train_many(recipe: Network, tasks: Sequence[sb.Task], context: sb.Context) -
     alike: dict[tuple[int, Pace], list[int]] = {}
     for number, task in enumerate(tasks):
         alike.setdefault((id(task.pool.inputs), Pace.of(recipe, task)), []).append(number)
-    passes = [
-        each.tolist()
-        for numbers in alike.values()
-        for each in np.array_split(numbers, -(-len(numbers) // _TOGETHER) if isinstance(recipe, DNN) else len(numbers))
-    ]
+    passes = []
+    for (_, pace), numbers in alike.items():
+        cost = pace.batch * sum(a * b for a, b in pairwise((len(recipe.features), *recipe.layers, 1)))
+        together = int(np.clip(_WORTHWHILE / cost, 1, 32)) if isinstance(recipe, DNN) else 1
+        passes += [each.tolist() for each in np.array_split(numbers, -(-len(numbers) // together))]
     work = partial(_train, recipe, 1 if isinstance(recipe, DNN) else max(1, context.threads // len(passes)))
     with threads(1):
         done = context.side_by_side(work, [[tasks[number] for number in each] for each in passes], "Training")
@@ -103,6 +103,12 @@ def _scaled_columns(recipe: Network, inputs: sb.Inputs) -> Iterator[Array]:
         yield each.values[:, : 0 if isinstance(recipe, CNN) else each.values.shape[1] - is_share]
 
 
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context: sb.Context) -> list[Trained]:
     pool, pace, device = tasks[0].pool, Pace.of(recipe, tasks[0]), device_for(recipe.device)
     members = [_Events(recipe, task) for task in tasks]
@@ -128,7 +134,8 @@ def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context
     checked_weights /= checked_weights.mean(dim=1, keepdim=True)
     block = max(block_of(recipe) // len(members), 256)
     checked_batches = [batch(checked[:, start : start + block]) for start in range(0, longest, block)]
-    objective = partial(losses.label_proportions, bag=_BAG) if recipe.takes_fractions else losses.cross_entropy
+    rough = _has_bfloat16(device)
+    objective = partial(losses.label_proportions, bag=recipe.bag) if recipe.takes_fractions else losses.cross_entropy
     judge = losses.disorder if recipe.takes_fractions else losses.cross_entropy
 
     with threads(min(thread_count, context.threads)):
@@ -139,7 +146,7 @@ def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context
             worst = torch.zeros((), device=device)
             for own, wanted, weight in zip(rows, tensor(targets[rows]), weights, strict=True):
                 context.check()
-                loss = objective(network(optimiser.parameters, scalers, typical, batch(own)), wanted, weight)
+                loss = objective(network(optimiser.parameters, scalers, typical, batch(own), rough), wanted, weight)
                 optimiser.step(loss.sum())
                 worst = torch.maximum(worst, (loss.detach() / weight.mean(dim=1)).max())
             if not worst < 1000:
@@ -148,7 +155,7 @@ def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context
                 )
             with torch.no_grad():
                 scores = torch.cat(
-                    [network(optimiser.average, scalers, typical, each) for each in checked_batches], dim=1
+                    [network(optimiser.average, scalers, typical, each, rough) for each in checked_batches], dim=1
                 )
             if not optimiser.check(judge(scores, tensor(targets[checked]), checked_weights)):
                 break

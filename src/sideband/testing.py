@@ -63,6 +63,8 @@ def check_classifier(recipe: sb.Classifier, events: int = 10_000) -> None:
         error = np.sqrt(np.mean((scores - x + 0.5)[np.abs(x - 0.5) < 1.5] ** 2))
         _promise(error < 0.25, recipe, f"its score is off the log density ratio by {error:.2f}; set log_ratio = False")
     _promise(same(model.score(test[[7, 2]]), [7, 2]), recipe, "a score must not depend on the other events")
+    chunked = model.score(test, context=sb.Context(chunk_size=572))
+    _promise(same(chunked) and not len(model.score(test[:0])), recipe, "a score must not depend on the chunks")
     _promise(same(pickle.loads(pickle.dumps(model)).score(test)), recipe, "a pickled model must score alike")
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder) / "model.sb")
@@ -71,6 +73,9 @@ def check_classifier(recipe: sb.Classifier, events: int = 10_000) -> None:
     rescaled = recipe.fit(sb.Sample(signal, weight=2.0**-20), sb.Sample(background, weight=2.0**18))
     _promise(same(rescaled.score(test), tolerance=1e-3), recipe, "the same seed and events must give the same model")
 
+    narrow = [ak.with_field(ak.with_field(each, 1 + 3e-4 * each.x, "x"), 7, "y") for each in (signal, background, test)]
+    reached = Roc.of(recipe.fit(*narrow[:2]).score(narrow[2]), labels, np.ones(len(x))).auc
+    _promise(reached > best - 0.02, recipe, f"with a narrow and a constant feature its AUC is only {reached:.3f}")
     gaps = [ak.with_field(each, np.where(each.y > 1, np.nan, each.x), "x") for each in (signal, background)]
     recipe.fit(*gaps).score(gaps[0])
     model.score(gaps[0])  # the core refuses scores that are not finite
@@ -79,14 +84,11 @@ def check_classifier(recipe: sb.Classifier, events: int = 10_000) -> None:
 
 
 def _check_signed(recipe: sb.Classifier, events: int) -> None:
-    """3 N(0, 1) - N(0, 1/2) has half the density of N(0, 1) at 0, where abs(w) would give it 1.25 times as much."""
-    parts = [
-        sb.Sample(gaussian_events(0, 3 * events // 2, 5)),
-        sb.Sample(gaussian_events(0, events // 2, 6, 0.5), weight=-1),
-    ]
-    middle = gaussian_events(0, 500, 7, 0.1)
-    learnt = recipe.fit(parts, gaussian_events(0, events, 8)).score(middle).mean()
-    _promise(abs(learnt - np.log(0.5)) < 0.3, recipe, f"with negative weights it learns {learnt:.2f} for ln(1/2)")
+    """N(-1, 1) is added to the signal and subtracted again. Without the subtraction, -1 would score -0.7."""
+    cancelling = (sb.Sample(gaussian_events(-1, events // 4, seed), weight=sign) for seed, sign in ((6, 1), (7, -1)))
+    model = recipe.fit([gaussian_events(1, events, 5), *cancelling], gaussian_events(0, events, 8))
+    learnt = model.score(gaussian_events(-1, 500, 9, 0.1)).mean()
+    _promise(abs(learnt + 1.5) < 0.45, recipe, f"with negative weights it learns {learnt:.2f} in place of -1.5")
 
 
 def check_reweighter(recipe: sb.Reweighter) -> None:

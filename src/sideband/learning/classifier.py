@@ -107,7 +107,7 @@ class Classifier(Recipe):
         return False
 
     def supervised(self) -> Classifier:
-        """The nearest recipe whose score is a log ratio of labelled classes. It learns the signs of weights."""
+        """The recipe that learns where weights are negative: this one, unless that cannot learn from labels."""
         return self
 
     def require_ready(self, has_fractions: bool) -> None:

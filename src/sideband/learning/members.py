@@ -39,9 +39,7 @@ def train_members(
         replace(events, weights=events.weights * rows).require_both_classes(place)
         tasks.append(Task(events, rows, context.seed * MAX_FOLDS + number, classifier.validation_fraction))
     if not classifier.signed_weights:
-        tasks = without_negative_weights(
-            tasks, partial(train_or_recall, classifier.supervised(), context=context), context
-        )
+        tasks = without_negative_weights(classifier, tasks, context)
     teams = [[_member(task, number, classifier) for number in range(size)] for task in tasks]
     if classifier.tune:
         chosen = list(context.map(partial(tune, classifier), tasks, "Tuning"))

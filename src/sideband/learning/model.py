@@ -69,7 +69,7 @@ class Model:
             if spread and len(members) < 2:
                 raise InputError("one member scores each event, so there is no spread. Train with 'ensemble: 10'.")
             scores = self.each(members, events, context)
-            return scores.std(axis=0, ddof=1) if spread else sum(scores) / len(scores)
+            return scores.std(axis=0, ddof=1) if spread else scores.mean(axis=0)
 
         if ids is None:
             return combined(range(len(self.members)), inputs)

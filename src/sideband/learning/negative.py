@@ -6,23 +6,22 @@ The classifier itself learns ln(P / N), and the factor is the tanh of half of th
 the negative events, would learn P + N or P.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from sideband.core.arrays import Array
+from sideband.core.arrays import Array, uniform
 from sideband.core.context import Context
 from sideband.core.errors import InputError
-from sideband.learning.classifier import Predictor
-from sideband.learning.task import CLASSES, Task
+from sideband.learning.cache import train_or_recall
+from sideband.learning.classifier import Classifier
+from sideband.learning.task import CLASSES, Labelled, Task
 
 _FEWEST = 10  # with fewer negative events there is no density to learn, and they are left out
 
 
-def without_negative_weights(
-    tasks: Sequence[Task], train: Callable[[Sequence[Task]], list[Predictor]], context: Context
-) -> list[Task]:
+def without_negative_weights(classifier: Classifier, tasks: Sequence[Task], context: Context) -> list[Task]:
     """Equivalent tasks with no negative weight. Each learns from its own events only, so no fold leaks."""
     wanted = [
         (number, rows)
@@ -31,22 +30,34 @@ def without_negative_weights(
         for rows in task.rows & (task.pool.groups == np.arange(task.pool.groups.max() + 1)[:, None])
         if np.count_nonzero(task.pool.weights[rows] < 0) >= _FEWEST
     ]
-    signs = [_sign_task(tasks[number], rows) for number, rows in wanted]
+    learner = classifier.supervised()
+    signs = [_sign_task(tasks[number], rows, hold_out=not learner.log_ratio) for number, rows in wanted]
+    predictors = train_or_recall(learner, signs, context) if signs else []
     weights = [task.pool.weights for task in tasks]
     weights = [np.maximum(each, 0) if each.min() < 0 else each for each in weights]
-    for (number, rows), sign, predictor in zip(wanted, signs, train(signs) if signs else [], strict=True):
-        events = sign.pool.where(sign.rows)
-        negative, positive = events.totals
-        factors = np.tanh((predictor.predict(events.inputs, context) + np.log(positive / negative)) / 2)
+    for (number, rows), sign, predictor in zip(wanted, signs, predictors, strict=True):
+        events = sign.pool.where(rows)
+        (negative, positive), scores = events.totals, predictor.predict(events.inputs, context)
+        if learner.log_ratio:
+            factors = np.tanh((scores + np.log(positive / negative)) / 2)
+        else:
+            factors = _mean_signs(scores, events, ~sign.rows[rows])
         if not factors.max() > 0:
             name = CLASSES[tasks[number].pool.labels[rows][0]]
             raise InputError(f"the negative weights of the {name} cancel the positive ones everywhere")
-        weights[number][sign.rows] = events.weights * np.maximum(factors, 0)
+        weights[number][rows] = events.weights * np.maximum(factors, 0)
     return [replace(task, pool=replace(task.pool, weights=w)) for task, w in zip(tasks, weights, strict=True)]
 
 
-def _sign_task(task: Task, rows: Array) -> Task:
+def _sign_task(task: Task, rows: Array, hold_out: bool) -> Task:
     """Positive against negative weights, within one class or mixture."""
     pool = task.pool
     signs = replace(pool, labels=(pool.weights > 0).astype(np.int8), weights=np.abs(pool.weights), fractions=None)
-    return replace(task, pool=signs, rows=rows)
+    return replace(task, pool=signs, rows=rows & (uniform(pool.ids, "signs") < 0.7) if hold_out else rows)
+
+
+def _mean_signs(scores: Array, events: Labelled, held_out: Array) -> Array:
+    """For a score that only ranks, the factor is measured in ten bins of it, on events that it did not train on."""
+    bins = np.searchsorted(np.quantile(scores, np.linspace(0, 1, 11)[1:-1]), scores)
+    signed, size = (np.bincount(bins, events.weights * held_out * each, 10) for each in (2 * events.labels - 1, 1))
+    return np.divide(signed, size, out=np.ones(10), where=size > 0)[bins]
