@@ -3,8 +3,10 @@
 import os
 import sys
 import time
+from unittest import mock
 
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
+sys.modules["energyflow.emd"] = mock.MagicMock(__all__=[])  # needs NumPy 1, and has no part in the networks
 
 import numpy as np
 from energyflow.archs import PFN

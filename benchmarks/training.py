@@ -13,10 +13,10 @@ from unittest import mock
 import awkward as ak
 import numpy as np
 import torch
-from common import data, timed
-from jets import FEATURES, PARTICLES, jets
 
 import sideband as sb
+from common import data, timed
+from jets import FEATURES, PARTICLES, jets
 from sideband.learning.metrics import Roc
 from sideband_torch.training import _Optimiser
 

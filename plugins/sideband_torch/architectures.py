@@ -104,7 +104,7 @@ class Architecture:
         for weights, biases in islice(layers, len(self.recipe.layers)):
             hidden = self._activate(torch.baddbmm(biases[:, None], hidden, weights))
         weights, biases = next(layers)
-        return (weights.mT @ hidden.mT)[:, 0] + biases
+        return (hidden * weights.mT).sum(dim=-1) + biases
 
     def _on_particles(self, layers: Layers, values: Tensor, count: int) -> Tensor:
         values = functional.pad(values, (0, 0, 0, -len(values) % 256))  # each new shape would compile a new kernel

@@ -20,7 +20,7 @@ from sideband_torch.scaling import scales
 from sideband_torch.trained import Trained, block_of, device_for, threads
 
 Array = NDArray[Any]
-_WORTHWHILE = 2e7  # multiplications in a step, beyond which batching more members saves little
+_WORTHWHILE = 6e6  # multiplications in a step, beyond which batching more members saves little
 _VALIDATED = 50_000  # events at most
 _SCALED = 10_000  # events that set the scales
 

@@ -57,8 +57,9 @@ def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:
     }
 
     def matrix(events: sb.Labelled, like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
-        if like is None and len(events) >= _SMALL:  # a sample finds as good thresholds, in far less time
-            like = matrix(events.at_most(_SMALL // 4, "thresholds").balanced())
+        if like is None and len(events) > 200 * recipe.bins:  # a sample finds as good thresholds, in far less time
+            few = events.at_most(40 * recipe.bins, "thresholds")
+            like = matrix(few.balanced()) if len(few) < len(events) and few.totals.min() > 0 else None
         options: dict[str, Any] = {"max_bin": recipe.bins, "nthread": threads, "ref": like}
         return xgboost.QuantileDMatrix(events.inputs.features, events.labels, weight=events.weights, **options)
 
