@@ -8,8 +8,8 @@ from unittest import mock
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
 sys.modules["energyflow.emd"] = mock.MagicMock(__all__=[])  # needs NumPy 1, and has no part in the networks
 
-import numpy as np
-from energyflow.archs import PFN
+import numpy as np  # noqa: E402
+from energyflow.archs import PFN  # noqa: E402
 
 jets, epochs = np.load(sys.argv[1]), int(sys.argv[2])
 x, y = jets["x"], np.eye(2)[jets["y"]]

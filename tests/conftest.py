@@ -53,7 +53,8 @@ def write_tree(tmp_path):
 def cli(monkeypatch, capfd):
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["sideband", *map(str, arguments)])
-        monkeypatch.setattr(gc, "set_threshold", lambda _: None)
+        for name in ("set_threshold", "freeze"):
+            monkeypatch.setattr(gc, name, lambda *_: None)
         with pytest.raises(SystemExit) as stop:
             command_line.main()
         out, err = capfd.readouterr()

@@ -61,6 +61,13 @@ def test_deepsets_ignores_order_and_its_energy_form_ignores_soft_and_collinear_s
         assert np.allclose(model.score(changed), scores, atol=1e-4) == safe
 
 
+@pytest.mark.parametrize("name", ["deepsets", "deepsets with energy", "cnn"])
+def test_events_that_all_have_no_particles_get_a_finite_score(name):
+    model = sb.classifier(name.split()[0], epochs=1, **RECIPES[name]).fit(SIGNAL, BACKGROUND)
+    rows = ak.num(SIGNAL.p) == 0
+    assert ak.any(rows) and model.score(SIGNAL[rows]) == pytest.approx(model.score(SIGNAL)[rows], abs=1e-5)
+
+
 def test_deepsets_takes_several_collections_and_event_features():
     options = {
         "particles": {"a": ["p.y"], "b": ["p.x[:1]"]},

@@ -133,3 +133,5 @@ def main() -> None:
     except SidebandError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # nothing needs collecting on the way out

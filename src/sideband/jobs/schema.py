@@ -92,6 +92,8 @@ class Job(Layer):
     def _one_section(self) -> Job:
         if any(isinstance(layer.sum_of_weights, float) for layer in (self, *filter(None, self.eras.values()))):
             raise InputError("a number for 'sum_of_weights' belongs to one sample, and not to the top or an era")
+        if self.classify and self.classify.mixtures and self.lumi_mask:
+            raise InputError("a mixture may be data or simulation, so give 'lumi_mask' in each sample that is data")
         if sum(getattr(self, name) is not None for name in SECTIONS) != 1:
             raise InputError(f"a job needs exactly one of the sections {' and '.join(map(repr, SECTIONS))}")
         return self
