@@ -18,7 +18,7 @@ import sideband as sb
 from common import data, timed
 from jets import FEATURES, PARTICLES, jets
 from sideband.learning.metrics import Roc
-from sideband_torch.training import _Optimiser
+from sideband_torch.optimiser import Optimiser
 
 HERE = Path(__file__).parent.absolute()
 
@@ -63,8 +63,8 @@ def particles(folder, epochs=4):
     for name, layers in (("the peer's layers", same), ("default layers", {})):
         recipe = sb.classifier("deepsets", **options, **layers)
         steps = []
-        step = _Optimiser.step
-        with mock.patch.object(_Optimiser, "step", lambda *arguments, s=steps, f=step: s.append(f(*arguments))):
+        step = Optimiser.step
+        with mock.patch.object(Optimiser, "step", lambda *arguments, s=steps, f=step: s.append(f(*arguments))):
             seconds, model = timed(lambda recipe=recipe: recipe.fit(*training))
         rates[name] = 500 * len(steps) / seconds
         print(f"DeepSets with {name}: {rates[name]:,.0f} jets/s, AUC {auc(*map(model.score, test)):.4f}")

@@ -1,9 +1,8 @@
-"""The one training loop: AdamW on a running average of the weights, with early stopping for each member."""
+"""The one training loop, for any network and any number of members."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -16,33 +15,14 @@ from torch import Tensor
 import sideband as sb
 from sideband_torch import CNN, DNN, DeepSets, Network, losses
 from sideband_torch.architectures import Architecture, Batch
+from sideband_torch.batches import Events, Pace
+from sideband_torch.optimiser import Optimiser
 from sideband_torch.scaling import scales
 from sideband_torch.trained import Trained, block_of, device_for, threads
 
 Array = NDArray[Any]
 _WORTHWHILE = 6e6  # multiplications in a step, beyond which batching more members saves little
-_VALIDATED = 50_000  # events at most
 _SCALED = 10_000  # events that set the scales
-
-
-@dataclass(frozen=True)
-class Pace:
-    batch: int
-    steps: int
-    """Between checks of the validation loss."""
-    checks: int
-
-    @classmethod
-    def of(cls, recipe: Network, task: sb.Task) -> Pace:
-        """Sizes are rounded, so that the folds of one sample keep step."""
-        size = 2 ** (round(2 * np.log2(task.rows.sum() * (1 - task.validation_fraction))) / 2)
-        batch = recipe.batch_size or int(np.clip(2 ** round(np.log2(size) / 2 + 0.5), 64, 1024))
-        if recipe.takes_fractions:
-            bags = recipe.bag * (int(task.pool.groups.max()) + 1)
-            batch = bags * -(-batch // bags)
-        in_all = max(round(recipe.epochs * size / batch), 1)
-        steps = min(int(np.clip(size / batch, 30, 300)), in_all)
-        return cls(batch, steps, round(in_all / steps))
 
 
 def train_many(recipe: Network, tasks: Sequence[sb.Task], context: sb.Context) -> list[Trained]:
@@ -61,35 +41,6 @@ def train_many(recipe: Network, tasks: Sequence[sb.Task], context: sb.Context) -
         done = context.side_by_side(work, [[tasks[number] for number in each] for each in passes], "Training")
     members = {number: member for pair in zip(passes, done, strict=True) for number, member in zip(*pair, strict=True)}
     return [members[number] for number in range(len(tasks))]
-
-
-class _Events:
-    """One member's training and validation events, as rows of the pool with their weights."""
-
-    def __init__(self, recipe: Network, task: sb.Task) -> None:
-        pool, self.random = task.pool, np.random.default_rng(task.seed)
-        training, validation = (np.flatnonzero(rows & (pool.weights > 0)) for rows in task.split_rows())
-        self.validation = self.random.permutation(validation)[:_VALIDATED]
-        self.training = training
-        self.weights, self.validation_weights = np.zeros(len(pool), np.float32), _balanced(pool, self.validation)
-        self.weights[training] = _balanced(pool, training)
-        groups = pool.groups[training] if recipe.takes_fractions else np.zeros(len(training), dtype=int)
-        self._queues = [(training[groups == group], np.empty(0, dtype=int)) for group in np.unique(groups)]
-
-    def batches(self, pace: Pace) -> Array:
-        """The rows of the next steps. Each mixture fills an equal part of a batch."""
-        parts, wanted = [], pace.steps * pace.batch // len(self._queues)
-        for number, (rows, waiting) in enumerate(self._queues):
-            rounds = -(-(wanted - len(waiting)) // len(rows))
-            waiting = np.concatenate([waiting, *(self.random.permutation(rows) for _ in range(rounds))])
-            parts.append(waiting[:wanted].reshape(pace.steps, -1))
-            self._queues[number] = rows, waiting[wanted:]
-        return np.hstack(parts)
-
-
-def _balanced(pool: sb.Labelled, rows: Array) -> Array:
-    labels, weights = pool.labels[rows], pool.weights[rows]
-    return weights * len(rows) / 2 / np.bincount(labels, weights)[labels]
 
 
 def _scaled_columns(recipe: Network, inputs: sb.Inputs) -> Iterator[Array]:
@@ -111,16 +62,14 @@ def _has_bfloat16(device: torch.device) -> bool:
 
 def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context: sb.Context) -> list[Trained]:
     pool, pace, device = tasks[0].pool, Pace.of(recipe, tasks[0]), device_for(recipe.device)
-    members = [_Events(recipe, task) for task in tasks]
+    members = [Events(recipe, task) for task in tasks]
     flagged = [np.flatnonzero(np.isnan(each).any(axis=0)).tolist() for each in _scaled_columns(recipe, pool.inputs)]
     network = Architecture(recipe, [each.shape[1] for each in pool.inputs.matrices()], flagged)
     seen = [pool.inputs.take(member.random.permutation(member.training)[:_SCALED]) for member in members]
     own_scales = [list(map(scales, _scaled_columns(recipe, inputs))) for inputs in seen]
     typical = [max(float(each.counts.mean()), 1.0) for each in seen[0].particles]
     scalers = network.scalers([np.stack(each) for each in zip(*own_scales, strict=True)], device)
-    targets = (pool.fractions if recipe.takes_fractions and pool.fractions is not None else pool.labels).astype(
-        np.float32
-    )
+    targets = pool.fractions if recipe.takes_fractions and pool.fractions is not None else pool.labels
 
     def tensor(values: Any) -> Tensor:
         return torch.from_numpy(np.asarray(values, dtype=np.float32)).to(device)
@@ -139,7 +88,7 @@ def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context
     judge = losses.disorder if recipe.takes_fractions else losses.cross_entropy
 
     with threads(min(thread_count, context.threads)):
-        optimiser = _Optimiser(tensor([network.initial(member.random) for member in members]), recipe, pace)
+        optimiser = Optimiser(tensor([network.initial(member.random) for member in members]), recipe, pace.steps / 2)
         for _ in range(pace.checks):
             rows = np.stack([member.batches(pace) for member in members], axis=1)
             weights = tensor(np.stack([member.weights[rows[:, at]] for at, member in enumerate(members)], axis=1))
@@ -154,41 +103,8 @@ def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context
                     f"the loss diverged, to {float(worst):.3g}. Lower 'learning_rate' from {recipe.learning_rate:g}."
                 )
             with torch.no_grad():
-                scores = torch.cat(
-                    [network(optimiser.average, scalers, typical, each, rough) for each in checked_batches], dim=1
-                )
-            if not optimiser.check(judge(scores, tensor(targets[checked]), checked_weights)):
+                scores = [network(optimiser.average, scalers, typical, each, rough) for each in checked_batches]
+            if not optimiser.check(judge(torch.cat(scores, dim=1), tensor(targets[checked]), checked_weights)):
                 break
     best = optimiser.best.cpu().numpy()
     return [Trained(recipe, best[at], own_scales[at], flagged, typical) for at in range(len(members))]
-
-
-class _Optimiser:
-    """AdamW with a step size for each member. torch.optim has no such thing, and takes a second to import."""
-
-    def __init__(self, initial: Tensor, recipe: Network, pace: Pace) -> None:
-        self.parameters = initial.clone().requires_grad_()
-        self.average, self.best = initial.clone(), initial.clone()
-        self._first, self._second = torch.zeros_like(initial), torch.zeros_like(initial)
-        self._rates = initial.new_full((len(initial), 1), recipe.learning_rate)
-        self._lowest, self._stalled = initial.new_full((len(initial),), torch.inf), initial.new_zeros(len(initial))
-        self._recipe, self._memory, self._steps = recipe, pace.steps / 2, 0
-
-    def step(self, loss: Tensor) -> None:
-        (gradient,) = torch.autograd.grad(loss, self.parameters)
-        self._steps += 1
-        parameters = self.parameters.detach()
-        self._first.lerp_(gradient, 0.1 / (1 - 0.9**self._steps))
-        self._second.lerp_(gradient.square_().add_(1e-16), 0.01 / (1 - 0.99**self._steps))
-        change = self._second.rsqrt().mul_(self._first).add_(parameters, alpha=self._recipe.weight_decay)
-        parameters.addcmul_(change, self._rates, value=-1)
-        self.average.lerp_(parameters, 1 / max(1, min(self._memory, self._steps / 4)))
-
-    def check(self, loss: Tensor) -> bool:
-        """Keep each member's best average, and slow down those that stall. Return whether any goes on."""
-        going = self._stalled < self._recipe.patience
-        better, clearly = going & (loss < self._lowest), going & (loss < self._lowest - 1e-4)
-        self.best[better], self._lowest[better] = self.average[better], loss[better]
-        self._stalled = torch.where(clearly, 0, self._stalled + 1)
-        self._rates[(self._stalled > 0) & (self._stalled % 2 == 0)] *= 0.3
-        return bool((self._stalled < self._recipe.patience).any())
