@@ -195,6 +195,24 @@ def test_an_instance_is_the_same_as_its_name_and_scores_as_scikit_learn_does():
     )
 
 
+@pytest.mark.parametrize("name", ["bdt", "dnn", "sklearn"])
+def test_a_rare_signal_keeps_its_scale(name):
+    signal = gaussian(1, 100, 1)
+    model = sb.KFold(sb.classifier(name, features=["x", "y"])).fit(signal, gaussian(0, 4000, 2))
+    assert np.median(model.score(signal)) == pytest.approx(0.5, abs=0.5)
+
+
+def test_settings_that_change_what_an_estimator_stores_or_means(tmp_path):
+    parameters = {"p": np.int64(1), "algorithm": "ball_tree"}
+    model = sb.classifier("sklearn", estimator="KNeighborsClassifier", parameters=parameters, features="x").fit(
+        SIGNAL, BACKGROUND
+    )
+    model.save(tmp_path / "model.sb")
+    assert np.array_equal(sb.load(tmp_path / "model.sb").score(SIGNAL), model.score(SIGNAL))
+    assert sb.classifier("sklearn", estimator=linear_model.LogisticRegression).log_ratio
+    assert not sb.classifier("sklearn", estimator=linear_model.LogisticRegression(class_weight={0: 1, 1: 3})).log_ratio
+
+
 def test_a_stored_estimator_may_hold_only_allowed_types():
     import skops.io
 

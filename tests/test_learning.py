@@ -52,6 +52,12 @@ def test_negative_weights_give_the_signed_density(name, ranks_only, monkeypatch)
     assert np.abs(model.score({"x": x}) - np.log((3 - 2 * np.exp(-1.5 * x**2)) / 2)).mean() < 0.08
 
 
+def test_a_few_heavy_negative_events_cancel_their_neighbours():
+    bump = [gaussian(1.5, 540, 3, 0.2), sb.Sample(gaussian(1.5, 18, 4, 0.2), weight=-30)]
+    model = sb.classifier("bdt", features=["x"]).fit(gaussian(1, 4000, 1), [gaussian(0, 4000, 2), *bump])
+    assert model.score({"x": np.linspace(1.3, 1.7, 20)}).mean() == pytest.approx(1, abs=0.4)  # 0 without them
+
+
 def test_a_class_needs_a_positive_total():
     with pytest.raises(sb.InputError, match="background has 2,000 events whose weights sum to -2000"):
         quick().fit(SIGNAL, sb.Sample(BACKGROUND, weight=-1))

@@ -44,6 +44,11 @@ def test_without_fractions_the_first_mixture_is_the_richer():
     assert result.auc == result.auc_mixed < 0.7 < true_auc(result.model)
 
 
+def test_fractions_that_imply_an_auc_above_one_are_refused():
+    with pytest.raises(sb.InputError, match="differ more than their signal fractions allow"):
+        sb.classify(mixtures=[(mixture(0.9, 2000, 1), 0.6), (mixture(0.1, 2000, 2), 0.4)], classifier=quick())
+
+
 def labelled(fractions, count, seed, weights=1.0, shifts=(0, 0, 0, 0)):
     parts = [
         mixture(f, count, 10 * seed + n, shift) for n, (f, shift) in enumerate(zip(fractions, shifts, strict=False))

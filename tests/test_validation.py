@@ -87,6 +87,20 @@ def test_a_tuned_network_keeps_each_members_own_layers(tmp_path):
     assert np.array_equal(sb.load(tmp_path / "model.sb").score(SIGNAL), model.score(SIGNAL))
 
 
+def test_a_float_is_tuned_as_one_and_numpys_numbers_can_be_stored(tmp_path):
+    recipe = quick(l2=5000, tune={"l2": {"low": 0, "high": 9}, "max_depth": list(np.arange(1, 3))}, trials=2)
+    result = sb.classify(
+        SIGNAL,
+        BACKGROUND,
+        classifier=recipe,
+        folds=2,
+        complexity={"bins": np.array([8, 99])},
+        learning_curve=[0.001, 1],
+    )
+    sb.save(result, tmp_path)
+    assert sb.load(tmp_path / "model.sb").tuned[0]["l2"] % 1 and result.summary()["learning_curve"]["x"] == [1]
+
+
 def test_scikit_learns_parameters_are_tuned_by_name():
     recipe = sb.classifier(
         "sklearn", estimator="KNeighborsClassifier", features=["x"], tune={"n_neighbors": [1, 99]}, trials=6

@@ -30,8 +30,10 @@ _LOG_RATIOS = ("GradientBoostingClassifier", "HistGradientBoostingClassifier", "
 
 def _described(value: Any) -> Any:
     """An estimator as its name and the parameters that differ from its defaults."""
+    if isinstance(value, type):
+        return value.__name__
     if not hasattr(value, "get_params"):
-        return list(value) if isinstance(value, tuple) else value
+        return list(value) if isinstance(value, tuple) else value.tolist() if hasattr(value, "tolist") else value
     name = type(value).__name__
     if name not in MODULES or not type(value).__module__.startswith("sklearn."):
         raise sb.InputError(f"{name} is not among the supported estimators: {', '.join(MODULES)}")
@@ -51,18 +53,19 @@ class Sklearn(sb.Classifier):
 
     name = "sklearn"
 
-    estimator: str = "HistGradientBoostingClassifier"
-    """The name of its class, or in Python an instance."""
+    estimator: str | None = None
+    """The name of its class, or in Python an instance. By default, boosted trees that are kept from overtraining."""
     parameters: dict[str, Any] = {}
     """Of the estimator. 'tune' and 'complexity' take their names as they do options."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_instance(cls, options: Any) -> Any:
-        if isinstance(options, dict) and hasattr(options.get("estimator"), "get_params"):
-            own = _described(options["estimator"])
-            return options | own | {"parameters": own["parameters"] | options.get("parameters", {})}
-        return options
+        if not isinstance(options, dict) or not isinstance(stated := options.get("parameters") or {}, dict):
+            return options
+        own = _described(options.get("estimator"))
+        own = own if isinstance(own, dict) else {"estimator": own, "parameters": {}}
+        return options | own | {"parameters": own["parameters"] | {k: _described(v) for k, v in stated.items()}}
 
     def model_post_init(self, context: Any) -> None:
         if not (find_spec("sklearn") and find_spec("skops")):
@@ -73,7 +76,7 @@ class Sklearn(sb.Classifier):
 
     @property
     def log_ratio(self) -> bool:  # type: ignore[override]
-        return self.estimator in _LOG_RATIOS
+        return self.estimator in (None, *_LOG_RATIOS) and not {"class_weight", "loss"} & set(self.parameters)
 
     def with_options(self, options: Mapping[str, Any]) -> Self:
         own = {key: value for key, value in options.items() if key in type(self).model_fields}
@@ -81,9 +84,7 @@ class Sklearn(sb.Classifier):
         return super().with_options({**own, "parameters": self.parameters | others} if others else own)
 
     def supervised(self) -> sb.Classifier:
-        return self.with_options(
-            {"estimator": "HistGradientBoostingClassifier", "parameters": {"early_stopping": True}}
-        )
+        return self.with_options({"estimator": None, "parameters": {}})
 
     def train(self, task: sb.Task, context: sb.Context) -> sb.Predictor:
         from sideband_sklearn.estimators import train

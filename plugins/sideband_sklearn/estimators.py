@@ -21,11 +21,16 @@ from threadpoolctl import threadpool_limits
 import sideband as sb
 from sideband_sklearn import MODULES
 
+_REGULARISED = {"early_stopping": True, "validation_fraction": 0.15, "n_iter_no_change": 5, "max_iter": 1000}
 # What the estimators are made of, besides the estimators and arrays that skops trusts by itself.
 _PARTS = [
     "numpy.dtype",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    *(
+        f"sklearn.metrics._dist_metrics.{name}Distance64"
+        for name in ("Chebyshev", "Euclidean", "Manhattan", "Minkowski")
+    ),
+    "sklearn.neighbors._ball_tree.BallTree",
     "sklearn.neighbors._kd_tree.KDTree",
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
     "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
@@ -33,8 +38,10 @@ _PARTS = [
 ]
 
 
-def checked(name: str, parameters: Mapping[str, Any]) -> Any:
+def checked(name: str | None, parameters: Mapping[str, Any]) -> Any:
     """An estimator that has not been trained. A parameter may itself be ``{estimator, parameters}``."""
+    if name is None:
+        name, parameters = "HistGradientBoostingClassifier", {**_REGULARISED, **parameters}
     if name not in MODULES:
         raise sb.InputError(f"{name!r} is not among the supported estimators: {', '.join(MODULES)}")
     try:
@@ -82,8 +89,12 @@ def _require_allowed(stored: bytes) -> None:
         raise sb.InputError(f"the estimator holds a {min(foreign)}, which a model file may not")
 
 
-def train(name: str, parameters: Mapping[str, Any], task: sb.Task, context: sb.Context) -> Fitted:
+def train(name: str | None, parameters: Mapping[str, Any], task: sb.Task, context: sb.Context) -> Fitted:
     estimator, events = checked(name, parameters), task.everything()
+    if name is None:  # a leaf needs many events of the rarer class, each of which weighs more
+        rarer = np.bincount(events.labels).min()
+        own = {"l2_regularization": 10 * len(events) / rarer, "max_leaf_nodes": int(np.clip(rarer // 300, 3, 63))}
+        estimator.set_params(**{**own, **parameters})
     if estimator.get_params().get("random_state", 0) is None:
         estimator.set_params(random_state=task.seed % 2**32)
     flags = name != "QuadraticDiscriminantAnalysis"  # which cannot take a column that is constant in one class
@@ -96,4 +107,4 @@ def train(name: str, parameters: Mapping[str, Any], task: sb.Task, context: sb.C
         with threadpool_limits(context.threads):
             return Fitted(pipeline.fit(events.inputs.features[rows].astype(np.float64), events.labels[rows], **weights))
     except (ValueError, TypeError) as error:
-        raise sb.InputError(f"{name}: {error}") from error
+        raise sb.InputError(f"{type(estimator).__name__}: {error}") from error

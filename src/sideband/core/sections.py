@@ -49,7 +49,7 @@ class Curves:
     band: Array | None = None
     log_y: bool = False
     x_names: Sequence[str] = ()
-    """Tick labels for x = 0, 1, 2, ..."""
+    """Tick labels for the first line's points."""
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol, Self, TypeAlias
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from sideband.core.arrays import Array
 from sideband.core.context import Context
@@ -31,8 +31,14 @@ class Predictor(Protocol):
         """JSON data and NumPy arrays, from which ``Classifier.restore`` makes this predictor again."""
 
 
+Values: TypeAlias = Annotated[
+    tuple[Any, ...], AfterValidator(lambda values: tuple(v.tolist() if hasattr(v, "tolist") else v for v in values))
+]
+"""Of an option, with NumPy's numbers made plain so that they can be stored."""
+
+
 class Range(Options):
-    """The values that tuning may try. They are whole numbers if both ends are."""
+    """The values that tuning may try. They are whole numbers if both ends are, and the option is no float."""
 
     low: int | float
     high: int | float
@@ -68,7 +74,7 @@ class Classifier(Recipe):
     """Whether each member also trains on its own bootstrap of the events."""
     fold_averaging: bool = False
     """Train on single folds, and score each fold by the mean of the others."""
-    tune: bool | dict[str, Range | tuple[Any, ...]] = False
+    tune: bool | dict[str, Range | Values] = False
     """Options to choose in inner folds, each with a list of values or {low, high, log}. True takes the usual ones."""
     trials: int = Field(20, ge=1, le=10_000)
     """Of the tuning, in each fold."""

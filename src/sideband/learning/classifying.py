@@ -15,7 +15,7 @@ from sideband.core.options import Options, Several
 from sideband.events.sample import as_samples, named_samples
 from sideband.learning import studies
 from sideband.learning.classification import Classification, Comparison
-from sideband.learning.classifier import Classifier
+from sideband.learning.classifier import Classifier, Values
 from sideband.learning.cuts import BestCut, Figure, Sculpting
 from sideband.learning.mixtures import Mixtures, consistency
 from sideband.learning.training import Folds, Training
@@ -34,7 +34,7 @@ class ClassifyOptions(Options):
     """An expression whose background spectrum the cut should leave alone."""
     learning_curve: Several[studies.Share] = ()
     """Shares of the training events to train on again, or true for five of them."""
-    complexity: dict[str, tuple[Any, ...]] = {}
+    complexity: dict[str, Values] = {}
     """Options of the classifier, each with the values to train with."""
     purity: studies.Purity | None = None
     """A study of training on mixtures that are made from the labelled events."""
@@ -136,6 +136,12 @@ def _on_labels(
 def _on_mixtures(recipe: Classifier, mixed: Mixtures, chosen: ClassifyOptions, context: Context) -> Classification:
     training = Training.collect_mixtures(recipe, mixed, context)
     validation = Validation.of(training.fit(chosen.folds, context), training.events, context)
+    if abs(validation.roc.auc - 0.5) > 0.5 + 3 * validation.auc_error:
+        raise InputError(
+            f"the mixtures differ more than their signal fractions allow: these imply an AUC of "
+            f"{validation.roc.auc:.2f} ± {validation.auc_error:.2f}. Either the fractions are wrong, "
+            "or the mixtures do not share one signal and one background."
+        )
     return Classification(
         validation,
         dict(zip(mixed.names, training.yields, strict=True)),

@@ -28,7 +28,7 @@ class Mixtures:
         """From pairs of events and their signal fraction or None, in a list or by name."""
         named = stated if isinstance(stated, Mapping) else {f"mixture {n + 1}": each for n, each in enumerate(stated)}
         if len(named) < 2 or not all(isinstance(each, tuple | list) and len(each) == 2 for each in named.values()):
-            raise InputError("give at least two mixtures, each as a pair of its events and its signal fraction")
+            raise InputError("give at least two mixtures, each as (events, signal fraction) or (events, None)")
         names, (events, fractions) = list(map(str, named)), zip(*named.values(), strict=True)
         if None in fractions:
             if len(names) > 2 or any(each is not None for each in fractions):

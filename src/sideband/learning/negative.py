@@ -18,23 +18,24 @@ from sideband.learning.cache import train_or_recall
 from sideband.learning.classifier import Classifier
 from sideband.learning.task import CLASSES, Labelled, Task
 
-_FEWEST = 10  # with fewer negative events there is no density to learn, and they are left out
+_FEWEST = 30  # negative events, from which a density can be learnt
 
 
 def without_negative_weights(classifier: Classifier, tasks: Sequence[Task], context: Context) -> list[Task]:
     """Equivalent tasks with no negative weight. Each learns from its own events only, so no fold leaks."""
-    wanted = [
-        (number, rows)
-        for number, task in enumerate(tasks)
-        if task.pool.weights.min() < 0
-        for rows in task.rows & (task.pool.groups == np.arange(task.pool.groups.max() + 1)[:, None])
-        if np.count_nonzero(task.pool.weights[rows] < 0) >= _FEWEST
-    ]
+    weights = [task.pool.weights for task in tasks]
+    weights = [np.maximum(each, 0) if each.min() < 0 else each for each in weights]
+    wanted = []
+    for number, task in enumerate(tasks):
+        groups = task.pool.groups
+        for rows in task.rows & (groups == np.unique(groups[task.pool.weights < 0])[:, None]):
+            if np.count_nonzero(task.pool.weights[rows] < 0) >= _FEWEST:
+                wanted.append((number, rows))
+            else:
+                weights[number][rows] = _cancelled(task.pool.where(rows))
     learner = classifier.supervised()
     signs = [_sign_task(tasks[number], rows, hold_out=not learner.log_ratio) for number, rows in wanted]
     predictors = train_or_recall(learner, signs, context) if signs else []
-    weights = [task.pool.weights for task in tasks]
-    weights = [np.maximum(each, 0) if each.min() < 0 else each for each in weights]
     for (number, rows), sign, predictor in zip(wanted, signs, predictors, strict=True):
         events = sign.pool.where(rows)
         (negative, positive), scores = events.totals, predictor.predict(events.inputs, context)
@@ -47,6 +48,22 @@ def without_negative_weights(classifier: Classifier, tasks: Sequence[Task], cont
             raise InputError(f"the negative weights of the {name} cancel the positive ones everywhere")
         weights[number][rows] = events.weights * np.maximum(factors, 0)
     return [replace(task, pool=replace(task.pool, weights=w)) for task, w in zip(tasks, weights, strict=True)]
+
+
+def _cancelled(events: Labelled) -> Array:
+    """Each of a few negative events uses up the weight of its nearest positive neighbours."""
+    sums = (
+        np.bincount(np.repeat(np.arange(len(events)), each.counts), np.nan_to_num(column), len(events))
+        for each in events.inputs.particles
+        for column in each.values.T
+    )
+    places = np.nan_to_num(np.column_stack([events.inputs.features, *sums]).astype(np.float64))
+    places /= np.maximum(places.std(axis=0), 1e-30)
+    weights = np.maximum(events.weights, 0)
+    for row in np.flatnonzero(events.weights < 0):
+        nearest = np.argsort(np.square(places - places[row]).sum(axis=1), kind="stable")
+        weights[nearest] = np.clip(np.cumsum(weights[nearest]) + events.weights[row], 0, weights[nearest])
+    return weights
 
 
 def _sign_task(task: Task, rows: Array, hold_out: bool) -> Task:

@@ -21,6 +21,7 @@ from sideband.learning.task import Labelled
 from sideband.learning.training import Training
 
 Share = Annotated[float, Field(gt=0, le=1)]
+_FEWEST = 20  # events of a class, below which a point is left out
 _JUDGED = 50_000  # events of each class
 
 
@@ -46,7 +47,10 @@ class Study:
 
     def section(self) -> Section:
         names = [f"{each:g}" if isinstance(each, float) else str(each) for each in self.x]
-        lines = [Line(label, np.arange(len(names)), np.array(aucs), "points") for label, aucs in self.aucs.items()]
+        x = np.arange(len(names), dtype=float)
+        if all(isinstance(each, int | float) for each in self.x):
+            x = np.log(self.x) if 0 < 10 * min(self.x) < max(self.x) else np.array(self.x, dtype=float)
+        lines = [Line(label, x, np.array(aucs), "points") for label, aucs in self.aucs.items()]
         rows: list[Sequence[Cell]] = [(label, *aucs) for label, aucs in self.aucs.items()]
         table = Table(f"AUC by {self.x_label}", ("", *names), rows)
         return Section(self.title, self.text, [table, Curves(self.title, self.x_label, "AUC", lines, x_names=names)])
@@ -72,9 +76,12 @@ def _rows(pairs: Sequence[tuple[float, float]]) -> dict[str, Sequence[float]]:
 
 
 def learning_curve(training: Training, shares: Sequence[float], folds: int, context: Context) -> Study:
-    pairs = [_both(training, folds, context, share) for share in sorted(shares)]
+    smaller = np.bincount(training.events.labels).min()
+    shares = sorted(share for share in set(shares) if share * smaller >= _FEWEST or share == max(shares))
+    with within("learning_curve"):
+        pairs = [_both(training, folds, context, share) for share in shares]
     text = "If the held-out AUC still rises at the right, more simulation would help."
-    return Study("Learning curve", text, "share of the training events", sorted(shares), _rows(pairs))
+    return Study("Learning curve", text, "share of the training events", shares, _rows(pairs))
 
 
 def complexity_curve(training: Training, option: str, values: Sequence[Any], folds: int, context: Context) -> Study:
@@ -89,7 +96,7 @@ def purity_study(training: Training, study: Purity, folds: int, context: Context
     events = replace(training.events, fractions=None)
     judged, most = events.at_most(_JUDGED, "judged"), 2 * int(np.bincount(events.labels).min())
     purities, aucs = sorted(study.values), dict[str, list[float]]()
-    for size in sorted(study.sizes or (most // 16, most // 4, most)):
+    for size in sorted(study.sizes or {most, *(n for n in (most // 16, most // 4) if n >= 5 * _FEWEST)}):
         if size > most:
             raise InputError(f"purity: the smaller class allows mixtures of {most:,} events together, not {size:,}")
         chosen = events.at_most(max(size // 2, 1), "purity").balanced()

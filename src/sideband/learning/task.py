@@ -73,7 +73,7 @@ class Labelled:
     def require_both_classes(self, where: str = "") -> None:
         for label, total in enumerate(self.totals):
             if not total > 0:
-                count = np.count_nonzero(self.labels == label)
+                count = np.count_nonzero(self.weights[self.labels == label])
                 problem = f"{count:,} events whose weights sum to {total:g}" if count else "no events"
                 raise InputError(f"the {CLASSES[label]} has {problem}{where}. Its total must be positive.")
 

@@ -21,6 +21,11 @@ def tune(classifier: Classifier, task: Task, context: Context) -> dict[str, Any]
     import optuna
 
     pool, space = task.pool, classifier.tuned_space()
+    for name, values in space.items():
+        if isinstance(values, Range) and isinstance(
+            getattr(classifier.with_options({name: values.low}), name, 0), float
+        ):
+            space = space | {name: values.model_copy(update={"low": float(values.low)})}
     fold = fold_of(pool.ids, classifier.inner_folds, "inner fold")
     tasks = [replace(task, rows=task.rows & (fold != number)) for number in range(classifier.inner_folds)]
     judges = [pool.where(task.rows & (fold == number)) for number in range(classifier.inner_folds)]

@@ -117,7 +117,7 @@ def _(plot: Curves) -> Figure:
     elif min(np.min(line.y) for line in plot.lines) >= 0 and not plot.x_names:
         axes.set_ylim(bottom=0)
     if plot.x_names:
-        axes.set_xticks(range(len(plot.x_names)), [short(name, 60 // len(plot.x_names) + 3) for name in plot.x_names])
+        axes.set_xticks(plot.lines[0].x, [short(name, 60 // len(plot.x_names) + 3) for name in plot.x_names])
     axes.set(title=short(plot.title, 56), xlabel=plot.x_label, ylabel=plot.y_label)
     _legend(
         axes,

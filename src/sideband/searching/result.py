@@ -122,7 +122,10 @@ class SearchResult(Result):
         templates = [each for channel in self.templates.channels.values() for each in channel.templates.values()]
         for name in self.systematics:
             if not any(np.any(each.variations[name] != each.nominal) for each in templates if name in each.variations):
-                found.append(f"The systematic {name} has no effect on this signal or the backgrounds.")
+                raw = (each.changes.items() for region in self.merged.values() for each in region.processes.values())
+                noisy = any(key[0] == name and change.sum(axis=1).any() for changes in raw for key, change in changes)
+                verdict = "was smoothed away, being within the simulation's noise" if noisy else "has no effect"
+                found.append(f"The systematic {name} {verdict}.")
         if (p := self.fit.goodness_of_fit) is not None and p < 0.003:
             found.insert(0, f"The model does not describe the data: the goodness of fit is {p:.2g}.")
         return found
