@@ -66,6 +66,7 @@ class Model:
         if not np.all(self.widths > 0):
             raise sb.InputError(f"the width of {self.names[constrained[np.argmin(self.widths)]]!r} is not positive")
         self.poisson = np.array(factors) > 0
+        self.counted = np.concatenate([np.ones(self.bins, dtype=bool), self.poisson])  # of the main and auxiliary data
         self.factors = np.where(self.poisson, factors, 1.0)
         """An auxiliary datum's expectation over its parameter."""
 
@@ -83,7 +84,7 @@ class Model:
 
     def stock_nll(self, data: Array, parameters: Array) -> float:
         """The same for one point, from pyhf's own likelihood."""
-        counts = np.concatenate([data[: self.bins], data[self.bins :][self.poisson]])
+        counts = data[self.counted]
         saturated = np.sum(xlogy(counts, counts) - counts - gammaln(counts + 1))
         saturated -= np.log(self.widths[~self.poisson] * np.sqrt(2 * np.pi)).sum()
         return float(saturated - pyhf.tensorlib.tolist(self.pyhf.logpdf(parameters, data))[0])
@@ -94,7 +95,7 @@ class Model:
 
     def sample(self, expected: Array, count: int, random: np.random.Generator) -> Array:
         """Pseudo-experiments around Asimov data. The auxiliary data fluctuate too."""
-        counted = np.concatenate([np.ones(self.bins, dtype=bool), self.poisson])
+        counted = self.counted
         toys = np.empty((count, len(expected)))
         toys[:, ~counted] = random.normal(expected[~counted], self.widths[~self.poisson], (count, np.sum(~counted)))
         toys[:, counted] = random.poisson(expected[counted], (count, counted.sum()))

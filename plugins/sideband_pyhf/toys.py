@@ -53,7 +53,7 @@ def _weights(*ensembles: _Ensemble) -> Array:
 
 def _beyond(model: Model, background: Array, signal: Array, seen: Array) -> Array:
     """The expectation on the line from the signal through the background, at which the data would be typical."""
-    counted = np.concatenate([np.ones(model.bins, dtype=bool), model.poisson])
+    counted = model.counted
     ratio = np.divide(background, signal, out=np.ones_like(signal), where=counted & (background > 0) & (signal > 0))
     steps = np.geomspace(0.01, 100, 100)[:, None]
     lines = np.where(counted, background * ratio**steps, background + steps * (background - signal))

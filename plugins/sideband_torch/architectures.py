@@ -33,8 +33,7 @@ class Batch:
     def of(cls, inputs: sb.Inputs, members: int, device: torch.device) -> Batch:
         """Each member takes an equal part of the events."""
         features = torch.from_numpy(inputs.features).to(device).unflatten(0, (members, -1))
-        owners = (np.repeat(np.arange(len(inputs)), each.counts) for each in inputs.particles)
-        pairs = zip((each.values for each in inputs.particles), owners, strict=True)
+        pairs = ((each.values, each.owners) for each in inputs.particles)
         return cls(features, [(torch.from_numpy(v).to(device), torch.from_numpy(o).to(device)) for v, o in pairs])
 
 

@@ -1,4 +1,4 @@
-"""From sums and values to ``Hist`` objects."""
+"""Sums of weights in bins: filling them, judging them, and making ``Hist`` objects of them."""
 
 from __future__ import annotations
 
@@ -10,6 +10,14 @@ from sideband.core.arrays import Array
 
 if TYPE_CHECKING:
     from hist import Hist
+
+FEWEST = 10
+"""Effective simulated background events, below which the yield of a bin or a cut is mostly noise."""
+
+
+def has_enough(total: Array | float, variance: Array | float) -> Array:
+    """Whether a sum of weights is positive and stands for ``FEWEST`` effective events, up to rounding."""
+    return np.asarray((total > 0) & (total**2 >= FEWEST * variance * (1 - 1e-9)))
 
 
 def histogram(edges: Array, label: str, values: Array, variances: Array | float = 0.0) -> Hist[Any]:

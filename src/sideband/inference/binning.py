@@ -17,9 +17,8 @@ import numpy as np
 from scipy.special import expit
 
 from sideband.core.arrays import Array
+from sideband.core.histograms import has_enough
 
-FEWEST = 10
-"""Effective simulated background events in each bin."""
 MOST_BINS = 20
 _WORTH = 0.002  # the share of the sensitivity that a further bin must add
 _KNOTS = 24
@@ -85,7 +84,7 @@ def _spans(region: Array) -> tuple[Array, Array]:
     spans = np.zeros((5, size + 1, size + 1))
     spans[:, :-1, 1:] = np.cumsum(np.triu(np.broadcast_to(rows[:, None], (5, size, size))), axis=2)
     signal, background, variance, smooth_signal, smooth_background = spans
-    valid = (background > 0) & (background**2 >= FEWEST * variance * (1 - 1e-9)) & (signal >= 0)
+    valid = has_enough(background, variance) & (signal >= 0)
     variance = smooth_background * np.divide(variance, background, out=np.zeros_like(variance), where=valid)
     return np.array([smooth_signal, smooth_background, variance]), valid
 

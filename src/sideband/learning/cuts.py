@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import xlog1py
 
 from sideband.core.arrays import Array
-from sideband.core.histograms import even_edges, sums
+from sideband.core.histograms import FEWEST, even_edges, sums
 from sideband.core.sections import Curves, Histograms, Line, Plot, Section, Table
-from sideband.learning.metrics import FEWEST, Roc, jensen_shannon
+from sideband.learning.metrics import Roc, jensen_shannon
 from sideband.learning.validation_pages import unit_area
 
 Figure = Literal["punzi", "asimov"]

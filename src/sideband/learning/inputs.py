@@ -25,6 +25,11 @@ class Particles:
     def _starts(self) -> Array:
         return starts_of(self.counts)
 
+    @property
+    def owners(self) -> Array:
+        """The position of each particle's event."""
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
     def take(self, rows: Array) -> Particles:
         counts = self.counts[rows]
         return Particles(self.values.take(ranges(self._starts[rows], counts), axis=0), counts)

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sideband.core.arrays import Array
+from sideband.core.histograms import has_enough
 
-FEWEST = 10
-"""Effective simulated background events, below which an efficiency is mostly noise."""
 _RESPLITS = 499
 
 
@@ -45,7 +44,7 @@ class Roc:
     @property
     def reliable(self) -> Array:
         """The cuts that leave enough simulated background to be judged, and the loosest."""
-        enough = (self.background > 0) & (self.background**2 >= FEWEST * self.background_variance * (1 - 1e-9))
+        enough = has_enough(self.background, self.background_variance)
         enough[-1] = True
         return np.flatnonzero(enough)
 

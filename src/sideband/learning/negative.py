@@ -53,7 +53,7 @@ def without_negative_weights(classifier: Classifier, tasks: Sequence[Task], cont
 def _cancelled(events: Labelled) -> Array:
     """Each of a few negative events uses up the weight of its nearest positive neighbours."""
     sums = (
-        np.bincount(np.repeat(np.arange(len(events)), each.counts), np.nan_to_num(column), len(events))
+        np.bincount(each.owners, np.nan_to_num(column), len(events))
         for each in events.inputs.particles
         for column in each.values.T
     )

@@ -60,7 +60,7 @@ def _inputs(validation: Validation, names: tuple[str, str]) -> Panels:
     events = validation.events.at_most(_DRAWN, "drawn")
     rows = [np.arange(len(events))] * events.inputs.features.shape[1]
     for each in events.inputs.particles:
-        rows += [np.repeat(np.arange(len(events)), each.counts)] * each.values.shape[1]
+        rows += [each.owners] * each.values.shape[1]
     panels = []
     for text, values, row in zip(validation.model.classifier.expressions(), events.inputs.columns(), rows, strict=True):
         if (edges := validation.input_edges.get(text)) is not None:

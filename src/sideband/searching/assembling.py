@@ -9,6 +9,7 @@ import numpy as np
 
 from sideband.core.arrays import Array
 from sideband.core.errors import InputError, within
+from sideband.core.histograms import FEWEST, has_enough
 from sideband.inference import binning
 from sideband.inference.shapes import two_sided
 from sideband.inference.templates import Channel, Template
@@ -81,10 +82,10 @@ def _require_enough(totals: Array, automatic: bool) -> None:
     _, background, variance = totals.sum(axis=1)
     if not variance:
         raise InputError("it has no background events")
-    if automatic and not (background > 0 and background**2 >= binning.FEWEST * variance * (1 - 1e-9)):
+    if automatic and not has_enough(background, variance):
         raise InputError(
             f"its background is {background:.3g} ± {np.sqrt(variance):.3g}, which is fewer than the "
-            f"{binning.FEWEST} effective simulated events that one bin needs. Loosen its cut, or give its 'bins'."
+            f"{FEWEST} effective simulated events that one bin needs. Loosen its cut, or give its 'bins'."
         )
 
 

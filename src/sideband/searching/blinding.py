@@ -11,10 +11,10 @@ import numpy as np
 from sideband.core.arrays import Array
 from sideband.core.context import Context
 from sideband.core.errors import InputError
+from sideband.core.histograms import FEWEST
 from sideband.events.chunk import Chunk
 from sideband.events.sample import Sample
 from sideband.inference.backend import Backend
-from sideband.inference.binning import FEWEST
 from sideband.inference.templates import Channel, Template, Templates
 from sideband.searching.assembling import Merged
 from sideband.searching.members import Member
@@ -64,10 +64,8 @@ def _require_apart(layout: Layout, task: tuple[str, Sample, Sample, bool], conte
 class Blinded:
     """What the visible data say about the background."""
 
-    visible: Templates
-    """The visible share of each bin, with the visible data."""
     shares: Mapping[str, Array]
-    """That share of the total background, by region."""
+    """The visible share of the total background in each bin, by region."""
     completed: Templates
     """The whole bins. Their data are the visible data, plus what the fit to those predicts for the rest."""
     goodness_of_fit: float | None
@@ -91,7 +89,7 @@ class Blinded:
             seen[name] = np.where(share < 2 * _HIDDEN, 0, share)
         if not any(share.any() for share in seen.values()):
             channels = {name: replace(channel, data=None) for name, channel in templates.channels.items()}
-            return cls(visible, seen, replace(templates, channels=channels), None)
+            return cls(seen, replace(templates, channels=channels), None)
         workspace = visible.workspace()
         workspace["measurements"][0]["config"]["parameters"][0] |= {"inits": [0.0], "fixed": True}
         fit = backend.fit(workspace, context=context)
@@ -99,7 +97,7 @@ class Blinded:
         for name, channel in templates.channels.items():
             rest = sum(values * (1 / shares[name][p] - 1) for p, values in fit.postfit[name].samples.items())
             completed[name] = replace(channel, data=np.maximum(channels[name].data + rest, 0))  # type: ignore[operator]
-        return cls(visible, seen, replace(templates, channels=completed), fit.goodness_of_fit)
+        return cls(seen, replace(templates, channels=completed), fit.goodness_of_fit)
 
 
 def _shares(signal: str, channel: Channel, region: Merged) -> dict[str, Array]:

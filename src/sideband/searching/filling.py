@@ -100,8 +100,8 @@ class Filler:
                     changes = {(shift.parameter, shift.side): self._moved(varied, shift, context)}
                 return Filled(changes=changes, moving={shift.parameter})
             placed = Placed(self.layout, chunk, context)
-            cells = self._cells(placed, ~placed.blinded if is_data else True)
             visible = ~placed.blinded
+            cells = self._cells(placed, visible if is_data else True)
             deciding = {*chunk.uncut.used, *chunk.frame.used}  # before any weight is evaluated
             weights = chunk.weights()
             nominal, squares = self._sum(cells, weights), self._sum(cells, weights**2)
