@@ -52,10 +52,13 @@ def mixtures(fractions, seed):
     ]
 
 
-def true_auc(model):
-    scores = [model.score(each.where("event % 5 == 0")) for each in jets()]
+def auc(*scores):
     labels = np.repeat([1, 0], list(map(len, scores)))
     return Roc.of(np.concatenate(scores), labels, np.ones(len(labels))).auc
+
+
+def true_auc(model):
+    return auc(*(model.score(each.where("event % 5 == 0")) for each in jets()))
 
 
 def on_mixtures(name, seeds=(0, 1, 2)):
@@ -67,8 +70,8 @@ def on_mixtures(name, seeds=(0, 1, 2)):
     print(f"{name} on the labels of the same jets: AUC {reference:.4f}", flush=True)
     for label, (loss, fractions) in TRAININGS.items():
         recipe = sb.classifier(name, loss=loss, **NETWORKS[name])
-        auc = np.mean([true_auc(recipe.fit_mixtures(mixtures(fractions, seed), sb.Context(seed))) for seed in seeds])
-        print(f"  {label}: {auc:.4f} ({auc - reference:+.4f})", flush=True)
+        mean = np.mean([true_auc(recipe.fit_mixtures(mixtures(fractions, seed), sb.Context(seed))) for seed in seeds])
+        print(f"  {label}: {mean:.4f} ({mean - reference:+.4f})", flush=True)
 
 
 if __name__ == "__main__":

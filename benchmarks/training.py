@@ -16,16 +16,10 @@ import torch
 
 import sideband as sb
 from common import data, timed
-from jets import FEATURES, PARTICLES, jets
-from sideband.learning.metrics import Roc
+from jets import FEATURES, PARTICLES, auc, jets
 from sideband_torch.optimiser import Optimiser
 
 HERE = Path(__file__).parent.absolute()
-
-
-def auc(*scores):
-    labels = np.repeat([1, 0], list(map(len, scores)))
-    return Roc.of(np.concatenate(scores), labels, np.ones(len(labels))).auc
 
 
 def peer(prefix, folder, *arguments):
