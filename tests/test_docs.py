@@ -21,7 +21,8 @@ def blocks(page, language):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    job = make("search", tmp_path_factory.mktemp("demo"))
+    folder = tmp_path_factory.mktemp("demo")
+    *_, job = (make(kind, folder) for kind in ("reweight", "search"))
     sb.run(job).files()["workspace.json"](job.with_name("workspace.json"))
     return job.parent
 

@@ -103,9 +103,23 @@ class Tilt(sb.Reweighter):
     name = "tilt"
     share: float = 1.0
 
-    def fit(self, source, target=None, context=None):
-        shift = self.share * (np.mean(target["x"]) - np.mean(source["x"]))
-        return Line(shift, -(shift**2) / 2)
+    def learn(self, events, context):
+        means = np.bincount(events.labels, events.weights * events.inputs.features[:, 0]) / events.totals
+        return Exponential(self.share * (means[1] - means[0]))
+
+    def restore(self, state):
+        return Exponential(**state)
+
+
+@dataclass
+class Exponential:
+    slope: float
+
+    def factors(self, inputs, ids, weights, context):
+        return np.exp(self.slope * inputs.features[:, 0])
+
+    def state(self):
+        return vars(self)
 
 
 @dataclass(repr=False)
@@ -129,26 +143,27 @@ class Constant(sb.Detector):
 
 class Mean(sb.Unfolder):
     name = "mean"
-    bare: bool = False
+    share: float = 1.0
 
-    def unfold(self, simulation, data, *, pass_truth, pass_reco, background=None, context=None):
-        fields = {"mean": float(np.mean(data["y"]))}
-        return fields if self.bare else Plain(fields)
+    def iterate(self, response, context):
+        events = sb.Labelled.against(response.reco, response.data)
+        factors = Tilt(share=self.share).learn(events, context).factors(response.truth.inputs, None, None, context)
+        return [factors * response.signal_yield / (factors @ response.truth.weights)], []
 
 
 @pytest.mark.parametrize(
-    ("check", "make", "recipe", "flaw", "message"),
+    ("check", "make", "recipe", "options", "flaw", "message"),
     [
-        (testing.check_reweighter, sb.reweighter, Tilt, {"share": 0.5}, "moves the mean"),
-        (testing.check_detector, sb.detector, Constant, {"p": 1e-9}, "no anomaly"),
-        (testing.check_unfolder, sb.unfolder, Mean, {"bare": True}, "sideband.Result"),
+        (testing.check_reweighter, sb.reweighter, Tilt, {"features": "x"}, {"share": 0.5}, "moves the mean"),
+        (testing.check_detector, sb.detector, Constant, {}, {"p": 1e-9}, "no anomaly"),
+        (testing.check_unfolder, sb.unfolder, Mean, {"truth": "x", "reco": "y"}, {"share": 0.5}, "moves the mean"),
     ],
 )
-def test_the_other_hooks_and_their_checks(check, make, recipe, flaw, message):
+def test_the_other_hooks_and_their_checks(check, make, recipe, options, flaw, message):
     sb.register(recipe)
-    check(make(recipe.name))
+    check(make(recipe.name, **options))
     with pytest.raises(sb.PluginError, match=message):
-        check(make(recipe.name, **flaw))
+        check(make(recipe.name, **options, **flaw))
 
 
 def test_importing_and_listing_load_nothing_heavy():

@@ -98,12 +98,15 @@ class DeepSets(Network, sb.ParticleClassifier):
     """Each particle's pT or energy, whose share of the event's weighs it in the sum; or one by collection."""
 
     @model_validator(mode="after")
-    def _has_particles(self) -> DeepSets:
-        if not self._named():
-            raise sb.InputError("it needs 'particles'. For event features alone, use 'dnn'.")
+    def _energies_fit(self) -> DeepSets:
         if unknown := set(self.energies()) - set(self._named()):
             raise sb.InputError(f"'energy' names {min(unknown)!r}, which is no collection of 'particles'")
         return self
+
+    def require_ready(self, has_fractions: bool) -> None:
+        if not self._named():
+            raise sb.InputError("'deepsets' needs 'particles'. For event features alone, use 'dnn'.")
+        super().require_ready(has_fractions)
 
     def _named(self) -> dict[str, tuple[str, ...]]:
         named = self.particles if isinstance(self.particles, dict) else {"": self.particles}
@@ -143,9 +146,14 @@ class CNN(Network, sb.ParticleClassifier):
 
     @model_validator(mode="after")
     def _has_directions(self) -> CNN:
-        if not self.collections() or min(map(len, self.collections())) < 3:
+        if any(len(texts) < 3 for texts in self.collections()):
             raise sb.InputError("its 'particles' must be [pT, eta, phi], and then any further colours")
         return self
+
+    def require_ready(self, has_fractions: bool) -> None:
+        if not self.collections():
+            raise sb.InputError("'cnn' needs 'particles', as [pT, eta, phi]")
+        super().require_ready(has_fractions)
 
 
 @sb.hookimpl

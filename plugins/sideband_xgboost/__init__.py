@@ -9,6 +9,8 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 import sideband as sb
 
+_SHALLOW = {"max_depth": 4, "subsample": 1.0, "min_gain": 0.0, "l1": 0.0}
+
 
 class BDT(sb.Classifier):
     """Boosted decision trees (XGBoost), with early stopping and defaults that need no tuning.
@@ -24,9 +26,15 @@ class BDT(sb.Classifier):
         "subsample": {"low": 0.4, "high": 1.0},
         "feature_fraction": {"low": 0.3, "high": 1.0},
     }
+    presets = {
+        "reweighting": _SHALLOW | {"l2": 30.0, "learning_rate": 0.3, "overshoot": 2.0},
+        "unfolding": _SHALLOW | {"l2": 200.0, "learning_rate": 0.4, "trees": 25},
+    }
 
     trees: PositiveInt | None = None
     """A fixed number of trees. By default, training stops when the validation loss does."""
+    overshoot: float = Field(1.0, ge=1, le=10)
+    """Keep so many times the trees at which the validation loss was least. More give less bias, and more noise."""
     max_depth: int = Field(7, ge=1, le=20)
     """The most splits between a tree's root and a leaf."""
     learning_rate: float | None = Field(None, gt=0, le=1)

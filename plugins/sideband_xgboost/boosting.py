@@ -80,8 +80,10 @@ def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:
             grow(booster, seen, len(losses))
             margins = signs * booster.predict(held_out, output_margin=True, validate_features=False)
             losses.append(float(np.sum(validation.weights * np.log1p(np.exp(margins)))))
-        trees = int(np.argmin(losses)) + 1
+        trees = round(int(np.argmin(losses)) * recipe.overshoot) + 1
         if size >= _SMALL:
+            for tree in range(len(losses), trees):
+                grow(booster, seen, tree)
             return Trees(booster[:trees])
         trees = round(trees * pace / rate / (1 - task.validation_fraction))
     everything = matrix(task.everything())

@@ -9,38 +9,49 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _PUBLIC = {
+    "core.arrays": ["uniform"],
     "core.context": ["Context"],
     "core.errors": ["ExpressionError", "FitError", "InputError", "PluginError", "SidebandError"],
     "core.hooks": ["hookimpl"],
-    "core.kinds": ["Detector", "Reweighter", "Unfolder"],
+    "core.kinds": ["Detector"],
     "core.methods": ["backend", "classifier", "detector", "reweighter", "unfolder"],
     "core.options": ["Several"],
     "core.registry": ["register"],
     "core.result": ["Result"],
-    "core.sections": ["Curves", "Histograms", "Line", "Matrix", "Panels", "Ranking", "Section", "Table"],
+    "core.sections": ["Curves", "Histograms", "Line", "Map", "Matrix", "Panels", "Ranking", "Section", "Table"],
     "events.derived": ["from_data"],
     "events.reading": ["read"],
     "events.sample": ["Sample"],
-    "learning.classifier": ["Classifier", "ParticleClassifier", "Predictor"],
-    "learning.inputs": ["Inputs", "Particles"],
-    "learning.model": ["Model", "load"],
-    "learning.task": ["Labelled", "Task"],
-    "learning.training": ["KFold"],
-    "learning.classification": ["Classification", "Comparison"],
-    "learning.classifying": ["classify"],
     "inference.backend": ["Backend"],
-    "inference.results": ["Fit", "Impact", "Limit", "Prediction", "Significance"],
     "inference.hists": ["templates"],
+    "inference.results": ["Fit", "Impact", "Limit", "Prediction", "Significance"],
     "inference.workspace": ["load_workspace"],
     "jobs.running": ["run"],
+    "learning.classification": ["Classification", "Comparison"],
+    "learning.classifier": ["Classifier", "ParticleClassifier", "Predictor"],
+    "learning.classifying": ["classify"],
+    "learning.inputs": ["Inputs", "Particles"],
+    "learning.model": ["Model"],
+    "learning.task": ["Labelled", "Task"],
+    "learning.training": ["KFold"],
+    "learning.wanted": ["Wanted"],
+    "loading": ["load"],
+    "report.saving": ["save"],
     "searching.result": ["SearchResult"],
     "searching.scan": ["SignalScan"],
     "searching.search": ["search"],
-    "report.saving": ["save"],
+    "weighting.closure": ["reweight"],
+    "weighting.response": ["Response"],
+    "weighting.reweighted": ["Reweighted"],
+    "weighting.reweighter": ["Ratio", "Reweighter"],
+    "weighting.reweighting": ["Reweighting"],
+    "weighting.unfolded": ["Unfolded"],
+    "weighting.unfolder": ["Unfolder"],
 }
 _MODULE = {name: module for module, names in _PUBLIC.items() for name in names}
 
 if TYPE_CHECKING:
+    from sideband.core.arrays import uniform as uniform
     from sideband.core.context import Context as Context
     from sideband.core.errors import (
         ExpressionError as ExpressionError,
@@ -50,7 +61,7 @@ if TYPE_CHECKING:
         SidebandError as SidebandError,
     )
     from sideband.core.hooks import hookimpl as hookimpl
-    from sideband.core.kinds import Detector as Detector, Reweighter as Reweighter, Unfolder as Unfolder
+    from sideband.core.kinds import Detector as Detector
     from sideband.core.methods import (
         backend as backend,
         classifier as classifier,
@@ -65,6 +76,7 @@ if TYPE_CHECKING:
         Curves as Curves,
         Histograms as Histograms,
         Line as Line,
+        Map as Map,
         Matrix as Matrix,
         Panels as Panels,
         Ranking as Ranking,
@@ -93,13 +105,22 @@ if TYPE_CHECKING:
     )
     from sideband.learning.classifying import classify as classify
     from sideband.learning.inputs import Inputs as Inputs, Particles as Particles
-    from sideband.learning.model import Model as Model, load as load
+    from sideband.learning.model import Model as Model
     from sideband.learning.task import Labelled as Labelled, Task as Task
     from sideband.learning.training import KFold as KFold
+    from sideband.learning.wanted import Wanted as Wanted
+    from sideband.loading import load as load
     from sideband.report.saving import save as save
     from sideband.searching.result import SearchResult as SearchResult
     from sideband.searching.scan import SignalScan as SignalScan
     from sideband.searching.search import search as search
+    from sideband.weighting.closure import reweight as reweight
+    from sideband.weighting.response import Response as Response
+    from sideband.weighting.reweighted import Reweighted as Reweighted
+    from sideband.weighting.reweighter import Ratio as Ratio, Reweighter as Reweighter
+    from sideband.weighting.reweighting import Reweighting as Reweighting
+    from sideband.weighting.unfolded import Unfolded as Unfolded
+    from sideband.weighting.unfolder import Unfolder as Unfolder
 else:
     __all__ = sorted(_MODULE)
 

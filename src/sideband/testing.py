@@ -46,6 +46,13 @@ def _check_result(recipe: Any, result: Any) -> None:
         sb.save(result, folder)
 
 
+def _copies(model: Any) -> list[Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder) / "model.sb")
+        sb.register(type(model.recipe))
+        return [pickle.loads(pickle.dumps(model)), sb.load(Path(folder) / "model.sb")]
+
+
 def check_classifier(recipe: sb.Classifier, events: int = 10_000) -> None:
     """N(1, 1) against N(0, 1), whose log density ratio is x - 1/2. The inputs must include ``x`` or ``p.x``."""
     _check_recipe(recipe)
@@ -65,11 +72,8 @@ def check_classifier(recipe: sb.Classifier, events: int = 10_000) -> None:
     _promise(same(model.score(test[[7, 2]]), [7, 2]), recipe, "a score must not depend on the other events")
     chunked = model.score(test, context=sb.Context(chunk_size=572))
     _promise(same(chunked) and not len(model.score(test[:0])), recipe, "a score must not depend on the chunks")
-    _promise(same(pickle.loads(pickle.dumps(model)).score(test)), recipe, "a pickled model must score alike")
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(Path(folder) / "model.sb")
-        sb.register(type(recipe))
-        _promise(same(sb.load(Path(folder) / "model.sb").score(test)), recipe, "a restored model must score alike")
+    for copy in _copies(model):
+        _promise(same(copy.score(test)), recipe, "a pickled or restored model must score alike")
     rescaled = recipe.fit(sb.Sample(signal, weight=2.0**-20), sb.Sample(background, weight=2.0**18))
     _promise(same(rescaled.score(test), tolerance=1e-3), recipe, "the same seed and events must give the same model")
 
@@ -95,22 +99,26 @@ def check_reweighter(recipe: sb.Reweighter) -> None:
     """N(0, 1) to N(1/2, 1) in ``x``."""
     _check_recipe(recipe)
     source, test = gaussian_events(0, 10_000, 1), gaussian_events(0, 10_000, 2)
-    model = recipe.fit(sb.Sample(source), sb.Sample(gaussian_events(0.5, 10_000, 3)))
-    factors = np.asarray(model.factors(test))
-    _promise(factors.shape == (len(test),) and np.isfinite(factors).all(), recipe, "each event needs a finite factor")
+    model = recipe.fit(sb.Sample(source, weight=2.0**-20), gaussian_events(0.5, 10_000, 3))
+    factors = model.factors(test)
     _promise(np.allclose(model.factors(test[:9]), factors[:9]), recipe, "a factor must not depend on the other events")
-    _promise(abs(factors.mean() - 1) < 0.1, recipe, "it must keep the source's yield")
     mean = np.average(np.asarray(test.x), weights=factors)
     _promise(abs(mean - 0.5) < 0.1, recipe, f"it moves the mean to {mean:.2f} in place of 0.5")
+    for copy in _copies(model):
+        _promise(np.allclose(copy.factors(test), factors), recipe, "a pickled or restored model must give the same")
 
 
 def check_unfolder(recipe: sb.Unfolder) -> None:
-    """Truth is ``x`` and the detector sees ``y``, which is all that the data have."""
+    """The truth ``x`` is N(0.2, 0.8), and N(0, 1) in the simulation. The detector smears it into ``y``."""
     _check_recipe(recipe)
     simulation, nature = gaussian_events(0, 10_000, 1), gaussian_events(0.2, 10_000, 2, 0.8)
     simulation["y"] = simulation.x + simulation.y / 2
     data = sb.Sample({"event": nature.event, "y": nature.x + nature.y / 2})
-    _check_result(recipe, recipe.unfold(sb.Sample(simulation), data, pass_truth="true", pass_reco="true"))
+    result = recipe.unfold(simulation, data, pass_truth="true", pass_reco="true")
+    _check_result(recipe, result)
+    _promise(abs(result.weights.sum() / len(data) - 1) < 0.01, recipe, "it must take the data's yield")
+    mean = np.average(result.values("x"), weights=result.weights)
+    _promise(abs(mean - 0.2) < 0.06, recipe, f"it moves the mean to {mean:.2f} in place of 0.2")
 
 
 def check_detector(recipe: sb.Detector) -> None:

@@ -34,7 +34,9 @@ def _options(
 
 @app.command()
 def demo(
-    kind: Annotated[str, typer.Argument(help="search, or a search as cms, atlas or lhcb would do it")] = "search",
+    kind: Annotated[
+        str, typer.Argument(help="search; cms, atlas or lhcb, for a search in their style; reweight; unfold")
+    ] = "search",
     out: Annotated[Path, typer.Option(help="The folder for the files, the job and its results.")] = Path(
         "sideband-demo"
     ),
@@ -73,9 +75,10 @@ def score(
     unseen: Annotated[bool, typer.Option("--unseen", help="The model has trained on none of these events.")] = False,
     friend: Annotated[list[str] | None, typer.Option(help="A friend tree of the files.")] = None,
     prepare: Annotated[str | None, typer.Option(help="FILE.py:FUNCTION that adds columns, as in training.")] = None,
+    at: Annotated[float | None, typer.Option(help="The value of the model's parameter, if it has one.")] = None,
     workers: Workers = 1,
 ) -> None:
-    """Write a friend TTree 'scores', with a branch 'score' and a row for each entry."""
+    """Write a friend TTree 'scores' with a branch 'score'. For a reweighter, they are 'weights' and 'factor'."""
     import sideband as sb
     from sideband.cli.terminal import working
     from sideband.core.output import refuse_inputs
@@ -84,10 +87,11 @@ def score(
 
     loaded, events = sb.load(model), sb.read(files, friends=friend, prepare=prepare)
     refuse_inputs([out], [model, *(tree.path for tree in trees_of(events.sources, friends=True))])
-    require_friend_or_nothing(out, "scores")
+    (tree, branch), loaded = loaded.friend, loaded if at is None else loaded.at(at)
+    require_friend_or_nothing(out, tree)
     with working(workers) as context:
-        rows = write_friend(out, "scores", ({"score": each} for each in loaded.score_chunks(events, unseen, context)))
-    print(f"Wrote {rows:,} scores to {out}")
+        rows = write_friend(out, tree, ({branch: each} for each in loaded.chunks(events, unseen, context)))
+    print(f"Wrote {rows:,} {branch}s to {out}")
 
 
 @app.command()

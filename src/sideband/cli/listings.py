@@ -46,7 +46,7 @@ def describe_method(name: str) -> str:
 
 
 def _shown(default: object) -> str:
-    return "–" if default is None or default == () else str(default)
+    return "–" if default is None or default == () else str(getattr(default, "name", default))
 
 
 def describe_file(text: str) -> str:
@@ -67,13 +67,14 @@ def describe_file(text: str) -> str:
 
 
 def _model(path: str) -> list[Table]:
-    from sideband.learning.model import load
+    from sideband.loading import load
 
     model = load(path)
     definitions = [
         (name, text if isinstance(text, str) else f"the correction {text.name}")
         for name, text in model.vocabulary.definitions.items()
     ]
-    title = f"{path}: {model.classifier.name} with {model.routing.folds} fold(s), on these inputs"
-    inputs = Table(title, ("",), [(text,) for text in model.classifier.expressions()])
+    folds = f" with {model.routing.folds} fold(s)" if model.kind == "classifier" else ""
+    title = f"{path}: the {model.kind} {model.recipe.name}{folds}, on these inputs"
+    inputs = Table(title, ("",), [(text,) for text in model.wanted.expressions])
     return [inputs, *[Table("Definitions", ("", ""), definitions)] * bool(definitions)]

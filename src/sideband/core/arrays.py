@@ -31,3 +31,8 @@ def uniform(ids: Array, salt: str) -> Array:
     Stored models route events with this function, so it is part of the model format and must not change.
     """
     return (mix(ids ^ text_hash(salt)) >> np.uint64(11)) * 2.0**-53
+
+
+def poisson(ids: Array, salt: str) -> Array:
+    """How often each event counts in a bootstrap: a Poisson number of mean 1."""
+    return np.searchsorted(np.cumsum(np.exp(-1) / np.cumprod([1, *range(1, 12)])), uniform(ids, salt))

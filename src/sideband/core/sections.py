@@ -66,6 +66,8 @@ class Histograms:
     log_y: bool = False
     equal_widths: bool = False
     """Draw all bins equally wide, with their edges as tick labels."""
+    reference: str = ""
+    """The name of one of the lines or points, to which a lower panel shows the ratio of all."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,22 @@ class Matrix:
     values: Array
 
 
-Plot: TypeAlias = Curves | Histograms | Panels | Ranking | Matrix
+@dataclass(frozen=True)
+class Map:
+    """A colour for each cell of a grid. The first axis of ``values`` is x, and NaN stays blank."""
+
+    title: str
+    x_label: str
+    y_label: str
+    x_edges: Array
+    y_edges: Array
+    values: Array
+    label: str = ""
+    reach: float | None = None
+    """If given, the colours run from minus this to plus this."""
+
+
+Plot: TypeAlias = Curves | Histograms | Panels | Ranking | Matrix | Map
 
 
 @dataclass(frozen=True)

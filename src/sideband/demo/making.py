@@ -6,7 +6,7 @@ from pathlib import Path
 from sideband.core.errors import InputError, require
 from sideband.core.output import atomic_file, atomic_folder
 
-KINDS = {"search": "stops", "cms": "cms", "atlas": "atlas", "lhcb": "lhcb"}
+KINDS = {"search": "stops", "cms": "cms", "atlas": "atlas", "lhcb": "lhcb", "reweight": "jets", "unfold": "jets"}
 """Each demo, and the module that writes its files."""
 
 

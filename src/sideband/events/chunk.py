@@ -32,7 +32,18 @@ class Chunk:
 
     @cached_property
     def _raw(self) -> Frame:
-        return self.stored.marked(self.selection.missing)
+        identified = {
+            each.ids_key(name): partial(each.ids, self._unselected) for name, each in self.selection.models.items()
+        }
+        return self.stored.marked(self.selection.missing).extended({}, identified)
+
+    @property
+    def _unselected(self) -> Chunk:
+        """Every entry, for a model's ids: a cut may itself need that model."""
+        selection = self.selection.model_copy(update={"cut": (), "lumi_mask": None, "models": {}, "prepare": None})
+        chunk = Chunk(self.part.replace(selection=selection))
+        chunk.stored = self.stored
+        return chunk
 
     @cached_property
     def _preparing(self) -> Frame:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import reduce
 from itertools import pairwise
+from typing import TypeAlias
 
 import awkward as ak
 import numpy as np
@@ -14,9 +15,12 @@ from sideband.core.errors import ExpressionError, suggest, within
 from sideband.events import functions, indexing, operators
 from sideband.events.column import Column
 from sideband.events.corrections import Correction
+from sideband.events.learnt import Applied
 from sideband.events.names import Names, canonical, written
 from sideband.events.objects import Objects, Value, mapped, plain
 from sideband.events.parser import Node, parse
+
+Definition: TypeAlias = str | Correction | Applied
 
 _CONSTANTS = {"true": True, "false": False, "pi": np.pi, "inf": np.inf}
 
@@ -34,7 +38,7 @@ class Frame:
         names: Names,
         read: Callable[[str], Value],
         length: int,
-        definitions: Mapping[str, str | Correction],
+        definitions: Mapping[str, Definition],
         given: frozenset[str] = frozenset(),
         used: set[str] | None = None,
     ) -> None:
@@ -106,7 +110,7 @@ class Frame:
         frame._shifted_from = (self, columns) if columns else None
         return frame
 
-    def extended(self, definitions: Mapping[str, str | Correction], values: Mapping[str, Callable[[], Value]]) -> Frame:
+    def extended(self, definitions: Mapping[str, Definition], values: Mapping[str, Callable[[], Value]]) -> Frame:
         """These events with more definitions, which yield to the frame's own, and with supplied columns."""
 
         def read(key: str) -> Value:
@@ -116,6 +120,10 @@ class Frame:
         if not values and len(merged) == len(self.definitions):
             return self
         return Frame(self.names, read, self.length, merged, self._given | set(values), self.used)
+
+    def redefined(self, definitions: Mapping[str, Definition]) -> Frame:
+        """These events with definitions that win over the frame's own, though not over supplied or shifted columns."""
+        return Frame(self.names, self._value, self.length, {**self.definitions, **definitions}, self._given, self.used)
 
     def marked(self, markers: tuple[float, ...]) -> Frame:
         """These events with each stored value that equals a marker, such as -999, counted as missing."""
@@ -156,14 +164,14 @@ class Frame:
         return self._values[key]
 
     def _define(self, name: str) -> Value:
-        if not isinstance(text := self.definitions[name], str):
+        if isinstance(text := self.definitions[name], Correction):
             raise ExpressionError(f"the correction {name!r} needs its arguments, as in {name}(...)")
         if name in self._defining:
             cycle = " -> ".join([*self._defining[self._defining.index(name) :], name])
             raise ExpressionError(f"the definition {name!r} refers to itself ({cycle}). Give it a new name.")
         self._defining.append(name)
         try:
-            return self.evaluate(text)
+            return self.evaluate(text) if isinstance(text, str) else text.column(self, name)
         finally:
             self._defining.pop()
 

@@ -96,7 +96,7 @@ def read(files: PathLike | Iterable[PathLike], **options: Any) -> Sample:
 
     ``files`` is a path, a glob or a URL, optionally followed by ``:tree``, or a list of those. The options are
     ``cut``, ``weight``, ``define``, ``ids``, ``missing``, ``tree``, ``friends``, ``generator_weight``,
-    ``cross_section`` (pb), ``luminosity`` (1/fb), ``sum_of_weights``, ``corrections``, ``lumi_mask``,
-    ``prepare``, ``name``, ``era`` and ``mass``.
+    ``cross_section`` (pb), ``luminosity`` (1/fb), ``sum_of_weights``, ``corrections``, ``models``,
+    ``lumi_mask``, ``prepare``, ``name``, ``era`` and ``mass``.
     """
     return Reading(**options).read(files)

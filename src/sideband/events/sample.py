@@ -17,6 +17,7 @@ from sideband.core.arrays import Array
 from sideband.core.context import Context
 from sideband.core.errors import InputError, within
 from sideband.events.chunk import Chunk
+from sideband.events.learnt import Learnt
 from sideband.events.selection import Selection
 from sideband.events.source import ArraySource, Befriended, Source, between
 
@@ -43,6 +44,8 @@ class Sample:
     origin: Sample | None = None
     """For a part of a background from data, the sample that it was selected from."""
     is_data: bool = False
+    shifted: tuple[Mapping[str, str], str] | None = None
+    """The columns that a systematic variation replaces, and that variation's name."""
 
     def __init__(self, events: Any, *, weight: Any = (), name: str = "", era: str = "", **options: Any) -> None:
         source: Source = events if isinstance(events, Source) else ArraySource(events)
@@ -64,8 +67,16 @@ class Sample:
         """The events that also pass these cuts."""
         return self.replace(selection=self.selection.model_copy(update={"cut": (*self.selection.cut, *cuts)}))
 
-    def weighted(self, factor: str | float) -> Sample:
-        """The same events with one more factor in their weights."""
+    def with_models(self, **models: Any) -> Sample:
+        """The same events with a column for each model or model file: its score, or a reweighter's factor."""
+        merged = self.selection.models | Selection(models=models).models
+        return self.replace(selection=self.selection.model_copy(update={"models": merged}))
+
+    def weighted(self, factor: str | float | Learnt) -> Sample:
+        """The same events with one more factor in their weights: a number, an expression or a fitted reweighter."""
+        if isinstance(factor, Learnt):
+            name = f"_factor{len(self.selection.models)}"
+            return self.with_models(**{name: factor}).weighted(name)
         weight = (*self.selection.weight, str(factor))
         return self.replace(selection=self.selection.model_copy(update={"weight": weight}))
 
@@ -106,7 +117,7 @@ class Sample:
         """The events of one of the ``parts``. Errors in the block name its file."""
         (source,) = self.sources
         with within("" if source.in_memory else source.label):
-            yield Chunk(self)
+            yield Chunk(self) if self.shifted is None else Chunk(self).varied(*self.shifted)
 
     def _each(self, function: Any) -> list[Any]:
         results = []
@@ -125,7 +136,7 @@ class Sample:
     @property
     def fields(self) -> list[str]:
         """The names of the definitions and the stored columns."""
-        return [*self.selection.define, *self.sources[0].names.columns]
+        return [*self.selection.define, *self.selection.models, *self.sources[0].names.columns]
 
     @property
     def weights(self) -> Array:
@@ -136,6 +147,10 @@ class Sample:
     def ids(self) -> Array:
         """The id of each selected event."""
         return np.concatenate(self._each(lambda chunk: chunk.ids()))
+
+    def numbers(self, expression: str) -> Array:
+        """An expression with one value for each selected event, as float64 with NaN where it is missing."""
+        return np.concatenate(self._each(lambda chunk: chunk.frame.flat(expression).floats()))
 
     def __getitem__(self, expression: str) -> ak.Array:
         """The value of an expression for each selected event."""

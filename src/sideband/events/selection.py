@@ -8,6 +8,8 @@ from pydantic import InstanceOf, field_validator
 
 from sideband.core.options import Expression, Options, Several
 from sideband.events.corrections import Correction, LumiMask
+from sideband.events.frame import Definition
+from sideband.events.learnt import Applied
 from sideband.events.preparation import NamedFunction
 
 
@@ -24,6 +26,8 @@ class Selection(Options):
     """Stored values, such as -999, that mean 'missing'."""
     corrections: dict[str, InstanceOf[Correction]] = {}
     """Functions for expressions, each a correction of correctionlib's, given as ``file.json:name``."""
+    models: dict[str, Applied] = {}
+    """Columns for expressions, each the score or the factor of a model or a model file."""
     lumi_mask: InstanceOf[LumiMask] | None = None
     """A JSON file of the luminosity blocks to keep."""
     prepare: Callable[..., Any] | None = None
@@ -52,6 +56,6 @@ class Selection(Options):
         return function
 
     @property
-    def definitions(self) -> dict[str, str | Correction]:
+    def definitions(self) -> dict[str, Definition]:
         """What a name in an expression may stand for, besides a branch."""
-        return {**self.corrections, **self.define}
+        return {**self.corrections, **self.models, **self.define}

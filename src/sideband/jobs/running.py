@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import singledispatch
 from pathlib import Path
 from typing import Any
 
 from sideband.core.context import Context
 from sideband.core.errors import within
+from sideband.core.options import Options
 from sideband.core.output import PathLike, require_writable
+from sideband.core.recipe import Recipe
 from sideband.core.result import Result
 from sideband.jobs.jobfile import read_yaml
 from sideband.jobs.samples import Samples
-from sideband.jobs.schema import ClassifyKeys, Job, SearchKeys
+from sideband.jobs.schema import ClassifyKeys, Job, ReweightKeys, SearchKeys, UnfoldKeys
 from sideband.learning.classifying import ClassifyOptions, classify
 from sideband.report.saving import save
 from sideband.searching.options import Train
 from sideband.searching.search import Search
+from sideband.weighting.closure import ReweightOptions, reweight
+from sideband.weighting.unfolding import unfold
 
 
 def run(job: PathLike, out: PathLike | None = None, *, context: Context | None = None) -> Any:
@@ -34,16 +39,34 @@ def run(job: PathLike, out: PathLike | None = None, *, context: Context | None =
         if out is not None:
             require_writable(Path(out))
             context = replace(context, cache=context.cache or Path(out) / ".trainings")
-        section: Any = keys.search or keys.classify
-        if "folds" not in section.model_fields_set:
-            section = section.model_copy(update={"folds": keys.folds})
-        result = _search(section, samples, context) if keys.search else _classify(section, samples, context)
+        section = keys.section
+        if "folds" in keys.model_fields_set:
+            section = _with_folds(section, keys.folds)
+        result = _run(section, samples, context)
     if out is not None:
         record, inputs = {"job": stated, "seed": keys.seed}, [str(path), *samples.paths()]
         save(result, out, title=f"sideband: {path.name}", record=record, inputs=inputs, context=context)
     return result
 
 
+def _with_folds(options: Any, folds: int) -> Any:
+    """The top's number of folds goes to the section, or to the method in it that has folds, unless that has its own."""
+    if "folds" in type(options).model_fields:
+        return options if "folds" in options.model_fields_set else options.model_copy(update={"folds": folds})
+    nested = {key: _with_folds(each, folds) for key, each in options if isinstance(each, Recipe)}
+    return options.model_copy(update=nested)
+
+
+@singledispatch
+def _run(keys: Any, samples: Samples, context: Context) -> Result:
+    raise NotImplementedError
+
+
+def _options(keys: Options, kind: type[Options]) -> dict[str, Any]:
+    return {key: getattr(keys, key) for key in kind.model_fields}
+
+
+@_run.register
 def _search(keys: SearchKeys, samples: Samples, context: Context) -> Result:
     signals, backgrounds, data = samples.processes(keys.signal, keys.backgrounds, keys.data)
     if len(data) > 1:
@@ -53,8 +76,22 @@ def _search(keys: SearchKeys, samples: Samples, context: Context) -> Result:
     return Search.plan(signals, backgrounds, data, keys.model_copy(update={"train": train})).run(context)
 
 
+@_run.register
 def _classify(keys: ClassifyKeys, samples: Samples, context: Context) -> Result:
-    options = {key: getattr(keys, key) for key in ClassifyOptions.model_fields}
+    options = _options(keys, ClassifyOptions)
     signal, backgrounds, mixed = samples.processes(keys.signal, keys.backgrounds, list(keys.mixtures))
     mixtures = {name: (mixed[name], fraction) for name, fraction in keys.mixtures.items()}
     return classify(signal or None, backgrounds or None, mixtures=mixtures or None, context=context, **options)
+
+
+@_run.register
+def _reweight(keys: ReweightKeys, samples: Samples, context: Context) -> Result:
+    source, target, data = (each or None for each in samples.processes(keys.source, keys.target, keys.data))
+    return reweight(source, target, data=data, context=context, **_options(keys, ReweightOptions))
+
+
+@_run.register
+def _unfold(keys: UnfoldKeys, samples: Samples, context: Context) -> Result:
+    simulation, background = samples.processes(keys.simulation, keys.background)
+    (data,), (truth,) = samples.processes(keys.data), samples.processes(keys.truth)
+    return unfold(simulation, data, background or None, truth or None, keys, context)

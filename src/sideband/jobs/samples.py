@@ -11,7 +11,8 @@ from sideband.events.derived import from_data
 from sideband.events.reading import Reading
 from sideband.events.rootfile import trees_of
 from sideband.events.sample import Sample, as_samples
-from sideband.jobs.schema import Job, Layer, SampleKeys
+from sideband.jobs.schema import Job, Layer, ModelKeys, SampleKeys
+from sideband.loading import load
 
 _FOR_SIMULATION = {"weight", "generator_weight", "sum_of_weights"}
 
@@ -22,14 +23,14 @@ class Samples:
     def __init__(self, job: Job, folder: Path) -> None:
         self._job, self._folder = job, folder
         self._read: dict[str, Any] = {}
+        self._models: dict[str, Any] = {}
         self._processes: dict[str, list[str]] = {name: [name] for name in job.samples}
         for keys in job.samples.values():
             if keys.process is not None:
                 if keys.process in job.samples and job.samples[keys.process].process != keys.process:
                     raise InputError(f"{keys.process!r} is both a process and a sample that is not part of it")
                 self._processes[keys.process] = [n for n, each in job.samples.items() if each.process == keys.process]
-        sources = [name for keys in job.samples.values() for name in keys.from_data]
-        self._data = set(self._names([*sources, *(job.search.data if job.search else ())]))
+        self._data = set(self._names(job.data))
 
     def _names(self, stated: Iterable[str]) -> list[str]:
         """The samples that are named, alone or as a process."""
@@ -53,7 +54,7 @@ class Samples:
         """Of the files that have been read."""
         return {
             tree.path for sample in as_samples(list(self._read.values())) for tree in trees_of(sample.sources, True)
-        }
+        } | set(self._models)
 
     def _sample(self, name: str) -> Sample | list[Sample]:
         if name not in self._read:
@@ -74,7 +75,7 @@ class Samples:
         job, own = self._job, self._job.samples[name]
         if own.era is not None and job.eras:
             require(own.era, job.eras, "era")
-        options: dict[str, Any] = {"define": {}, "corrections": {}, "cut": (), "weight": ()}
+        options: dict[str, Any] = {"define": {}, "corrections": {}, "models": {}, "cut": (), "weight": ()}
         for layer in (job, job.eras.get(own.era or "") or Layer(), own):
             skipped = set(_FOR_SIMULATION if name in self._data else {"lumi_mask"})
             skipped |= {"sum_of_weights"} if own.cross_section is None else set()
@@ -84,12 +85,21 @@ class Samples:
                         value = options[key] + value
                     options[key] = options[key] | value if isinstance(value, dict) else value
         options["corrections"] = {key: self._path(place) for key, place in options["corrections"].items()}
+        models = {
+            key: ModelKeys(file=each) if isinstance(each, str) else each for key, each in options["models"].items()
+        }
+        options["models"] = {key: dict(each) | {"file": self._model(each.file)} for key, each in models.items()}
         if "lumi_mask" in options:
             options["lumi_mask"] = self._path(options["lumi_mask"])
         if ".py:" in options.get("prepare", ""):
             options["prepare"] = self._path(options["prepare"])
         stated = {key: getattr(own, key) for key in ("friends", "cross_section", "mass")}
         return Reading(name=name, era=own.era or "", **stated, **options)
+
+    def _model(self, file: str) -> Any:
+        if (path := self._path(file)) not in self._models:
+            self._models[path] = load(path)
+        return self._models[path]
 
     def _path(self, text: str) -> str:
         return str((self._folder / Path(text).expanduser()).absolute())

@@ -12,8 +12,16 @@ from sideband.events.normalisation import StoredSum
 from sideband.learning.classifying import ClassifyOptions
 from sideband.learning.training import Folds
 from sideband.searching.options import SearchOptions, Train
+from sideband.weighting.closure import ReweightOptions
+from sideband.weighting.unfolding import UnfoldOptions
 
-SECTIONS = ("search", "classify")
+SECTIONS = ("search", "classify", "reweight", "unfold")
+
+
+class ModelKeys(Options):
+    file: str
+    unseen: bool = False
+    at: float | None = None
 
 
 class Layer(Options):
@@ -27,6 +35,7 @@ class Layer(Options):
     generator_weight: str | None = None
     missing: Several[float] | None = None
     corrections: dict[str, str] = {}
+    models: dict[str, str | ModelKeys] = {}
     lumi_mask: str | None = None
     prepare: str | None = None
     luminosity: PositiveFloat | None = None
@@ -80,6 +89,19 @@ class ClassifyKeys(ClassifyOptions):
     """In place of those two: samples, each with its signal fraction or null."""
 
 
+class ReweightKeys(ReweightOptions):
+    source: Several[str]
+    target: Several[str] = ()
+    data: Several[str] = ()
+
+
+class UnfoldKeys(UnfoldOptions):
+    simulation: Several[str]
+    data: Several[str]
+    background: Several[str] = ()
+    truth: Several[str] = ()
+
+
 class Job(Layer):
     samples: dict[str, SampleKeys]
     eras: dict[str, Layer | None] = {}
@@ -87,6 +109,21 @@ class Job(Layer):
     folds: Folds = 5
     search: SearchKeys | None = None
     classify: ClassifyKeys | None = None
+    reweight: ReweightKeys | None = None
+    unfold: UnfoldKeys | None = None
+
+    @property
+    def section(self) -> Any:
+        return next(each for name in SECTIONS if (each := getattr(self, name)) is not None)
+
+    @property
+    def data(self) -> list[str]:
+        """The samples and processes that are collisions."""
+        stated = [
+            *getattr(self.section, "data", ()),
+            *(name for keys in self.samples.values() for name in keys.from_data),
+        ]
+        return stated + ["data"] * ("data" in getattr(self.section, "target", ()))
 
     @model_validator(mode="after")
     def _one_section(self) -> Job:
@@ -95,5 +132,7 @@ class Job(Layer):
         if self.classify and self.classify.mixtures and self.lumi_mask:
             raise InputError("a mixture may be data or simulation, so give 'lumi_mask' in each sample that is data")
         if sum(getattr(self, name) is not None for name in SECTIONS) != 1:
-            raise InputError(f"a job needs exactly one of the sections {' and '.join(map(repr, SECTIONS))}")
+            raise InputError(f"a job needs exactly one of the sections {', '.join(map(repr, SECTIONS))}")
+        if self.reweight and self.lumi_mask and not self.data:
+            raise InputError("a target may be data or simulation, so give 'lumi_mask' in each sample that is data")
         return self

@@ -18,7 +18,8 @@ from sideband.core.recipe import Recipe
 if TYPE_CHECKING:
     from sideband.learning.inputs import Inputs
     from sideband.learning.model import Model
-    from sideband.learning.task import Task
+    from sideband.learning.task import Labelled, Task
+    from sideband.learning.wanted import Wanted
 
 
 class Predictor(Protocol):
@@ -61,9 +62,13 @@ class Classifier(Recipe):
     """Whether ``train`` wants negative weights as they are. Otherwise the core removes them without bias."""
     space: ClassVar[Mapping[str, Any]] = {}
     """What ``tune: true`` varies, written as a user would write ``tune``."""
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """Other defaults for the purposes "reweighting", "unfolding" and "hunting". A user's own options win."""
 
     features: Several[str] = ()
     """Expressions with one value per event."""
+    parameter: str | None = None
+    """A branch or definition, such as a signal's mass or a nuisance parameter, that the score is a function of."""
     max_events: PositiveInt = 1_000_000
     """The most events of each sample to train on. They are chosen by id, and all events are still scored."""
     validation_fraction: float = Field(0.15, gt=0, le=0.5)
@@ -82,6 +87,12 @@ class Classifier(Recipe):
     """Of the tuning."""
 
     @model_validator(mode="after")
+    def _parameter_is_last(self) -> Classifier:
+        if self.parameter is not None:
+            vars(self)["features"] = (*(text for text in self.features if text != self.parameter), self.parameter)
+        return self
+
+    @model_validator(mode="after")
     def _tunable(self) -> Classifier:
         with within("tune"):
             if self.tune is True and not self.space:
@@ -97,7 +108,16 @@ class Classifier(Recipe):
 
     def with_options(self, options: Mapping[str, Any]) -> Self:
         """This recipe with some options replaced, and nothing left to tune."""
-        return type(self)(**{**dict(self), "tune": False, **options}) if options else self
+        return self.but(**{"tune": False, **options}) if options else self
+
+    def suited_to(self, purpose: str) -> Self:
+        """This recipe with the defaults of one of its ``presets``."""
+        preset = {
+            key: value for key, value in self.presets.get(purpose, {}).items() if key not in self.model_fields_set
+        }
+        suited = self.model_copy()
+        vars(suited).update(preset)
+        return suited
 
     def require_variable(self, option: str, values: Sequence[Any]) -> None:
         """Raise unless an option can take each of these values on the same inputs and folds."""
@@ -118,6 +138,8 @@ class Classifier(Recipe):
 
     def require_ready(self, has_fractions: bool) -> None:
         """Raise before any work is done if training could not start, as for lack of a library."""
+        if not self.expressions():
+            raise InputError(f"the classifier {self.name!r} has no 'features' to train on")
         if self.takes_fractions and not has_fractions:
             raise InputError("learning from label proportions needs 'mixtures', each with its signal fraction")
         if self.tune and not find_spec("optuna"):
@@ -142,6 +164,18 @@ class Classifier(Recipe):
     def expressions(self) -> list[str]:
         """The features, then the expressions of each collection."""
         return [*self.features, *(text for texts in self.collections() for text in texts)]
+
+    def wanted(self) -> Wanted:
+        from sideband.learning.wanted import Wanted
+
+        return Wanted(self.features, tuple(self.collections()), self.max_events, self.parameter)
+
+    def learn(self, events: Labelled, folds: int, context: Context) -> Model:
+        """A model from prepared inputs, for methods that are built on classifiers. Use its ``predict``."""
+        from sideband.learning.training import Training
+
+        capped = events.at_most(self.max_events, "cap") if len(events) > self.max_events else events
+        return Training(self, [], capped, []).fit(folds, context)
 
     def fit(self, signal: Any, background: Any, context: Context | None = None) -> Model:
         """One model, trained on all the events. To score those same events without bias, use ``KFold``."""

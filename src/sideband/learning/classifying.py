@@ -101,7 +101,7 @@ def classify(
         with within(name and f"classifier {name!r}"):
             recipe.require_ready(has_fractions=bool(chosen.purity or (mixed and mixed.fractions)))
             for sample in as_samples(list(mixed.events) if mixed else [signal, background]):
-                Training.check(recipe, sample, context, chosen.mass)
+                recipe.wanted().check(sample, chosen.mass)
     results = {}
     for name, recipe in chosen.recipes.items():
         with within(name and f"classifier {name!r}"):

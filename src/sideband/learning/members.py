@@ -6,10 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-from scipy.special import pdtr
-
-from sideband.core.arrays import Array, uniform
+from sideband.core.arrays import Array, poisson
 from sideband.core.context import Context
 from sideband.learning.cache import train_or_recall
 from sideband.learning.classifier import Classifier, Predictor
@@ -19,7 +16,6 @@ from sideband.learning.task import Labelled, Task
 from sideband.learning.tuning import tune
 
 MAX_FOLDS = 100
-_POISSON = pdtr(np.arange(12), 1)
 
 
 def train_members(
@@ -36,7 +32,7 @@ def train_members(
     for number in range(folds):
         rows = ((fold == number) == alone) & among
         place = f" {'in' if alone else 'outside'} fold {number}" if folds > 1 else ""
-        replace(events, weights=events.weights * rows).require_both_classes(place)
+        events.times(rows).require_both_classes(place)
         tasks.append(Task(events, rows, context.seed * MAX_FOLDS + number, classifier.validation_fraction))
     if not classifier.signed_weights:
         tasks = without_negative_weights(classifier, tasks, context)
@@ -59,7 +55,7 @@ def _member(task: Task, number: int, classifier: Classifier) -> Task:
     task = replace(task, seed=task.seed + 1_000_003 * number)
     if not classifier.bootstrap:
         return task
-    copies = np.searchsorted(_POISSON, uniform(task.pool.ids, f"bootstrap {task.seed}"))
-    pool = replace(task.pool, weights=task.pool.weights * copies)
-    replace(pool, weights=pool.weights * task.rows).require_both_classes(" in a bootstrap")
+    copies = poisson(task.pool.ids, f"bootstrap {task.seed}")
+    pool = task.pool.times(copies)
+    pool.times(task.rows).require_both_classes(" in a bootstrap")
     return replace(task, pool=pool, rows=task.rows & (copies > 0))

@@ -77,6 +77,12 @@ def overtraining(
     return float(distances[0]), float(np.mean(distances >= distances[0] - 1e-6))
 
 
+def triangular(first: Array, second: Array) -> float:
+    """1,000 times the triangular discriminator between the shapes of two histograms: 0 if equal, 1,000 if disjoint."""
+    p, q = (each / (each.sum() or 1) for each in np.maximum([first, second], 0))
+    return float(500 * np.sum(np.divide((p - q) ** 2, p + q, out=np.zeros(len(p)), where=p + q > 0)))
+
+
 def jensen_shannon(first: Array, second: Array) -> float:
     """The divergence between the shapes of two histograms, in bits: 0 if equal, 1 if disjoint."""
     shapes = np.maximum([first, second], 0)

@@ -2,37 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from sideband.core import registry
 from sideband.core.arrays import Array
 from sideband.core.context import Context
-from sideband.core.errors import InputError, PluginError, SidebandError, within
-from sideband.core.output import PathLike
+from sideband.core.errors import InputError, PluginError
 from sideband.events.chunk import Chunk
-from sideband.events.sample import Sample, as_sample
-from sideband.learning import archive
 from sideband.learning.classifier import Classifier, Predictor
+from sideband.learning.fitted import Fitted
 from sideband.learning.inputs import Inputs
 from sideband.learning.routing import Routing, fold_of
-from sideband.learning.vocabulary import Vocabulary
 
 
-@dataclass(frozen=True, repr=False)
-class Model:
+@dataclass(frozen=True, repr=False, eq=False)
+class Model(Fitted):
     """One or more trained members, and the routing that says which of them score an event."""
+
+    kind = "classifier"
 
     classifier: Classifier
     members: tuple[Predictor, ...]
     routing: Routing
-    vocabulary: Vocabulary
     tuned: tuple[dict[str, Any], ...]
     """For each member, the options that tuning chose in place of the classifier's."""
+
+    @property
+    def recipe(self) -> Classifier:
+        return self.classifier
+
+    @property
+    def holds_out(self) -> bool:
+        return self.routing.folds > 1
 
     def score(self, events: Any, *, unseen: bool = False, context: Context | None = None) -> Array:
         """The log-odds of each event of a Sample, an awkward array or NanoEvents, from members that held it out.
@@ -40,27 +44,14 @@ class Model:
         Where the model cannot tell whether it trained on the events it refuses, unless ``unseen`` is true.
         It then averages its folds.
         """
-        return np.concatenate(list(self.score_chunks(as_sample(events), unseen, context or Context())))
+        return np.concatenate(list(self.chunks(events, unseen, context)))
 
     def spread(self, events: Any, *, unseen: bool = False, context: Context | None = None) -> Array:
         """The standard deviation of the scores that ``score`` averages: of an ensemble, or of averaged folds."""
-        return np.concatenate(list(self.score_chunks(as_sample(events), unseen, context or Context(), spread=True)))
+        return np.concatenate(list(self.chunks(events, unseen, context, self._spread)))
 
-    def score_chunks(self, sample: Sample, unseen: bool, context: Context, spread: bool = False) -> Iterator[Array]:
-        """The same, one chunk at a time."""
-        return context.map(partial(self._score_part, unseen, spread), sample.parts(context.chunk_size), "Scoring")
-
-    def _score_part(self, unseen: bool, spread: bool, part: Sample, context: Context) -> Array:
-        with part.open() as chunk:
-            return self.predict(self.inputs(chunk), self.routing.ids(chunk, unseen), context, spread)
-
-    def inputs(self, chunk: Chunk) -> Inputs:
-        """The inputs of a chunk's selected events."""
-        frame = self.vocabulary.frame(chunk)
-        inputs = Inputs.evaluate(frame, self.classifier.features, self.classifier.collections())
-        for matrix in inputs.matrices():  # log(ht) in a row that fails the cut on ht still gets a score
-            matrix[np.isinf(matrix)] = np.nan
-        return inputs
+    def _spread(self, chunk: Chunk, unseen: bool, context: Context) -> Array:
+        return self.predict(self.inputs(chunk), self.ids(chunk, unseen), context, spread=True)
 
     def predict(self, inputs: Inputs, ids: Array | None, context: Context, spread: bool = False) -> Array:
         """Scores or their spread, from prepared inputs. Without ids, those of all members."""
@@ -71,7 +62,7 @@ class Model:
             scores = self.each(members, events, context)
             return scores.std(axis=0, ddof=1) if spread else scores.mean(axis=0)
 
-        if ids is None:
+        if ids is None or not self.holds_out:
             return combined(range(len(self.members)), inputs)
         folds, result = fold_of(ids, self.routing.folds, self.routing.salt), np.empty(len(inputs))
         for fold, members in enumerate(self.routing.members):
@@ -89,41 +80,16 @@ class Model:
             row[:] = scores
         return rows
 
-    def knowing(self, *samples: Sample) -> Model:
-        """This model, routing the events of these samples by their own ids as it does its training events."""
-        return replace(self, routing=self.routing.knowing(samples))
+    def _state(self) -> dict[str, Any]:
+        members = [member.state() for member in self.members]
+        return {"routing": self.routing.model_dump(), "tuned": self.tuned, "members": members}
 
-    def save(self, path: PathLike) -> None:
-        """Write the model file, which ``sideband.load`` reads."""
-        tree = {
-            "kind": "classifier",
-            "recipe": self.classifier.describe(),
-            "vocabulary": self.vocabulary.model_dump(),
-            "routing": self.routing.model_dump(),
-            "tuned": self.tuned,
-            "members": [member.state() for member in self.members],
-        }
-        archive.write(path, tree)
-
-    def __repr__(self) -> str:
-        inputs = self.classifier.expressions()
-        return f"<Model: {self.classifier.name} with {self.routing.folds} fold(s) on {', '.join(inputs)}>"
-
-
-def load(path: PathLike) -> Model:
-    """Read a model file. It holds only data, so loading one runs none of its author's code."""
-    tree = archive.read(path)
-    with within(str(path)):
-        try:
-            options = dict(tree["recipe"])
-            classifier = registry.find("classifier", str(options.pop("method")))(**options)
-            pairs = zip(tree["tuned"], tree["members"], strict=True)
-            members = tuple(classifier.with_options(own).restore(state) for own, state in pairs)
-            routing = Routing(**tree["routing"])
-            if not all(fold and set(fold) <= set(range(len(members))) for fold in routing.members):
-                raise ValueError("its folds name members that it lacks")
-            return Model(classifier, members, routing, Vocabulary(**tree["vocabulary"]), tuple(tree["tuned"]))
-        except SidebandError:
-            raise
-        except Exception as error:
-            raise InputError(f"the model file is damaged: {str(error).splitlines()[0][:200]}") from error
+    @classmethod
+    def _restore(cls, state: Mapping[str, Any], **shared: Any) -> Self:
+        classifier = Classifier.from_description(state["recipe"])
+        pairs = zip(state["tuned"], state["members"], strict=True)
+        members = tuple(classifier.with_options(own).restore(each) for own, each in pairs)
+        routing = Routing(**state["routing"])
+        if not all(fold and set(fold) <= set(range(len(members))) for fold in routing.members):
+            raise ValueError("its folds name members that it lacks")
+        return cls(classifier, members, routing, tuple(state["tuned"]), **shared)

@@ -28,8 +28,6 @@ class Routing(Options):
 
     members: tuple[tuple[int, ...], ...] = Field(((0,),), min_length=1)
     salt: str = "fold"
-    rules: dict[str, Rule] = {}
-    """How ids were formed, by the identity of each file that the model knows."""
 
     @property
     def folds(self) -> int:
@@ -39,19 +37,24 @@ class Routing(Options):
         """For each fold, whether this member scores it, and so did not train on it."""
         return np.array([member in own for own in self.members])
 
-    def knowing(self, samples: Iterable[Sample]) -> Routing:
-        """This routing, with the files of these samples added under their own ids."""
+
+class Known(Options):
+    """How the events that a model trained on were identified."""
+
+    rules: dict[str, Rule] = {}
+    """How ids were formed, by the identity of each file that the model knows."""
+
+    def knowing(self, samples: Iterable[Sample]) -> Known:
+        """The same, with the files of these samples added under their own ids."""
         rules = {}
         for outline in (outline for sample in samples for outline in sample.outlines()):
             with outline.open() as chunk:
                 anonymous = chunk.rule and chunk.source.in_memory
                 rules[f"array:{chunk.rule}" if anonymous else chunk.source.identity] = chunk.rule
-        return self.model_copy(update={"rules": rules | self.rules})
+        return Known(rules=rules | self.rules)
 
     def ids(self, chunk: Chunk, unseen: bool) -> Array | None:
         """The chunk's ids as they were formed in training, or None if all folds should be averaged."""
-        if self.folds == 1:
-            return None
         rule = self._rule(chunk)
         if rule is not None:
             return chunk.ids(rule)

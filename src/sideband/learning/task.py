@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sideband.core.arrays import Array, uniform
+from sideband.core.arrays import Array, mix, text_hash, uniform
 from sideband.core.errors import InputError
 from sideband.learning.inputs import Inputs
 
@@ -33,6 +33,20 @@ class Labelled:
             return parts[0]
         columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._columns()}
         return cls(Inputs.concatenate([part.inputs for part in parts]), **columns)
+
+    @classmethod
+    def against(cls, background: Labelled, signal: Labelled, keep_all: bool = False) -> Labelled:
+        """Two sets of events as the two classes, without those that weigh nothing."""
+        both = [replace(each, labels=np.full(len(each), n, np.int8)) for n, each in enumerate((background, signal))]
+        return cls.concatenate(both if keep_all else [each.where(each.weights != 0) for each in both])
+
+    def times(self, factors: Array | float) -> Labelled:
+        """The same events with a further factor in their weights."""
+        return replace(self, weights=self.weights * factors)
+
+    def renumbered(self, salt: str) -> Labelled:
+        """The same events with other ids, and so in other folds. Events that shared an id still do."""
+        return replace(self, ids=mix(self.ids ^ text_hash(salt)))
 
     def _columns(self) -> dict[str, Array]:
         return {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
@@ -70,12 +84,16 @@ class Labelled:
         """The summed weights of background and of signal."""
         return np.bincount(self.labels, self.weights, minlength=2)
 
+    def require_total(self, name: str, where: str = "", among: Array | bool = True) -> None:
+        """Raise unless the weights have a positive sum."""
+        if not (total := (weights := self.weights * among).sum()) > 0:
+            count = np.count_nonzero(weights)
+            problem = f"{count:,} events whose weights sum to {total:g}" if count else "no events"
+            raise InputError(f"{name} has {problem}{where}. Its total must be positive.")
+
     def require_both_classes(self, where: str = "") -> None:
-        for label, total in enumerate(self.totals):
-            if not total > 0:
-                count = np.count_nonzero(self.weights[self.labels == label])
-                problem = f"{count:,} events whose weights sum to {total:g}" if count else "no events"
-                raise InputError(f"the {CLASSES[label]} has {problem}{where}. Its total must be positive.")
+        for label, name in enumerate(CLASSES):
+            self.require_total(f"the {name}", where, self.labels == label)
 
     def balanced(self) -> Labelled:
         """The same events with equal total weight in both classes, and a mean weight of 1."""

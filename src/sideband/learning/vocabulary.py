@@ -11,8 +11,7 @@ from sideband.events.corrections import Correction
 from sideband.events.frame import Frame
 from sideband.events.names import canonical
 from sideband.events.sample import Sample
-from sideband.learning.classifier import Classifier
-from sideband.learning.inputs import Inputs
+from sideband.learning.wanted import Wanted
 
 
 class Vocabulary(Options):
@@ -23,17 +22,23 @@ class Vocabulary(Options):
     """Branches that training replaced by means which a model file cannot hold, such as the user's function."""
 
     @classmethod
-    def of(cls, classifier: Classifier, samples: Sequence[Sample]) -> Vocabulary:
+    def of(cls, wanted: Wanted, samples: Sequence[Sample], weight: Sequence[str] = ()) -> Vocabulary:
         first, *others = (
             (sample if sample.origin is None else sample.origin).selection.definitions for sample in samples
         )
-        shared = {name: value for name, value in first.items() if all(each.get(name) == value for each in others)}
+        shared = {
+            name: value
+            for name, value in first.items()
+            if isinstance(value, str | Correction) and all(each.get(name) == value for each in others)
+        }
         used: set[str] = set()
         replaced: set[str] = set()
         for sample in samples:
             with sample.outlines()[0].open() as chunk:
                 frame = chunk.frame.varied({})
-                Inputs.evaluate(frame, classifier.features, classifier.collections())
+                wanted.evaluate(frame)
+                for text in weight:
+                    frame.flat(text)
                 own = {*chunk.prepared, *(canonical(name) for name in frame.definitions if name not in shared)}
                 replaced |= {name for name in own & frame.used if frame.names.resolve(name)}
                 used |= frame.used
@@ -46,7 +51,7 @@ class Vocabulary(Options):
     def frame(self, chunk: Chunk) -> Frame:
         """The chunk's selected events. A sample's own definitions win over the stored ones."""
         own = chunk.selection
-        supplied = {*chunk.prepared, *map(canonical, own.define)}
+        supplied = {*chunk.prepared, *map(canonical, own.definitions)}
         if not chunk.source.in_memory and (raw := [name for name in self.replaced if name not in supplied]):
             raise InputError(
                 f"the model was trained on a {raw[0]!r} that 'prepare' or a sample's 'define' had "

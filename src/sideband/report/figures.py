@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sideband.core.context import Context
-from sideband.core.sections import Curves, Histograms, Matrix, Panels, Plot, Ranking
+from sideband.core.sections import Curves, Histograms, Map, Matrix, Panels, Plot, Ranking
 from sideband.report.histograms import draw_histograms, has_ratio
 from sideband.report.style import GREEN, STYLE, YELLOW, colour, log_y, short
 
@@ -110,11 +110,11 @@ def _(plot: Curves) -> Figure:
     axes.margins(x=0.02 if plot.x_names else 0)
     if plot.log_y:
         axes.set_yscale("log")
-        if plot.band is not None:  # room for the legend
+        if plot.band is not None or len(plot.lines) > 3:  # room for the legend
             low, high = axes.get_ylim()
             axes.set_ylim(low / 1.2, high * max(high / low, 3) ** 0.6)
         log_y(axes)
-    elif min(np.min(line.y) for line in plot.lines) >= 0 and not plot.x_names:
+    elif min(np.nanmin(line.y, initial=np.inf) for line in plot.lines) >= 0 and not plot.x_names:
         axes.set_ylim(bottom=0)
     if plot.x_names:
         axes.set_xticks(plot.lines[0].x, [short(name, 60 // len(plot.x_names) + 3) for name in plot.x_names])
@@ -122,6 +122,7 @@ def _(plot: Curves) -> Figure:
     _legend(
         axes,
         {name: each for name, each in entries.items() if name},
+        ncols=1 + (len(entries) > 4),
         loc="best" if plot.x_names and plot.band is None else "upper right",
     )
     return figure
@@ -173,4 +174,15 @@ def _(plot: Matrix) -> Figure:
     axes.set_yticks(ticks, names, fontsize=8.5)
     axes.tick_params(length=0)
     axes.set(title=f"{plot.title} (%)", ylim=(len(names), 0))
+    return figure
+
+
+@_figure.register
+def _(plot: Map) -> Figure:
+    figure = Figure((_WIDTH, 4.4))
+    axes = _axes(figure, 0.9, 0.7, 3.65, 3.35)
+    colours: Any = {"cmap": "RdBu_r", "vmin": -plot.reach, "vmax": plot.reach} if plot.reach else {}
+    mesh = axes.pcolorfast(plot.x_edges, plot.y_edges, np.ma.masked_invalid(plot.values.T), **colours)
+    figure.colorbar(mesh, _axes(figure, 4.62, 0.7, 0.14, 3.35)).set_label(plot.label)
+    axes.set(title=short(plot.title, 46), xlabel=short(plot.x_label), ylabel=short(plot.y_label))
     return figure

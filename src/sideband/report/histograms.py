@@ -17,7 +17,7 @@ _BAND: dict[str, Any] = {"fill": True, "facecolor": "black", "alpha": 0.22, "lin
 
 
 def has_ratio(plot: Histograms) -> bool:
-    return bool(plot.stack and plot.points)
+    return bool(plot.reference or (plot.stack and plot.points))
 
 
 def draw_histograms(plot: Histograms, axes: Axes, below: Axes | None, small: bool = False) -> dict[str, Any]:
@@ -32,20 +32,23 @@ def draw_histograms(plot: Histograms, axes: Axes, below: Axes | None, small: boo
         shade = colour((0, 2, 4, 3, 5, 9, 7, 6, 8)[list(plot.stack).index(name) % 9])
         legend[name] = axes.stairs(heights[-1], edges, baseline=heights[-2], fill=True, color=shade, zorder=-number)
     total, legend = heights[-1], dict(reversed(legend.items()))
+    unit = {**plot.lines, **plot.points}[plot.reference].values() if plot.reference else total
+    unit = np.where(unit > 0, unit, np.nan)
     if plot.band is not None:
         legend["Uncertainty"] = axes.stairs(total + plot.band, edges, baseline=total - plot.band, **_BAND)
     for number, (name, each) in enumerate(plot.lines.items()):
         heights.append(each.values())
         style = {"color": colour(1 if plot.stack else number), "linewidth": 1.2 if small else 1.6, "edges": False}
         legend[name] = mplhep.histplot(each.values(), edges, yerr=False, flow="none", ax=axes, **style)[0].stairs
+        if below is not None and plot.reference:
+            below.stairs(each.values() / unit, edges, baseline=None, color=style["color"], linewidth=style["linewidth"])
     for number, (name, each) in enumerate(plot.points.items()):
         values, errors = each.values(), _errors(each.values(), each.variances(), counts=bool(plot.stack))
         heights.append(values + errors[1])
         marks: dict[str, Any] = {"fmt": "o", "markersize": 2.5 if small else 4, "elinewidth": 1}
-        marks["color"] = colour(number + (len(plot.lines) == 1)) if not plot.stack else "black"
+        marks["color"] = colour(number + (len(plot.lines) == 1)) if not has_ratio(plot) else "black"
         legend[name] = axes.errorbar(centres, values, errors if errors.any() else None, **marks)
         if below is not None:
-            unit = np.where(total > 0, total, np.nan)
             below.errorbar(centres, values / unit, errors / unit, **marks)
     main = (
         np.r_[total, [np.max(each.values()) * 2 for each in plot.lines.values()]]
@@ -57,7 +60,7 @@ def draw_histograms(plot: Histograms, axes: Axes, below: Axes | None, small: boo
     axes.set_ylabel(plot.y_label)
     lowest = axes
     if below is not None:
-        _ratio(lowest := below, edges, plot, total)
+        _ratio(lowest := below, edges, plot, unit)
         axes.tick_params(labelbottom=False)
     lowest.set_xlabel(short(axis.label, 30 if small else 60))
     if plot.equal_widths:
@@ -88,14 +91,14 @@ def _scale(axes: Axes, heights: Array, main: Array, logarithmic: bool, room: flo
         axes.set_ylim(bottom - 0.1 * span * (bottom < 0), top + (room - 1) * span)
 
 
-def _ratio(axes: Axes, edges: Array, plot: Histograms, total: Array) -> None:
-    unit = np.where(total > 0, total, np.inf)
-    band = np.zeros(len(total)) if plot.band is None else plot.band / unit
+def _ratio(axes: Axes, edges: Array, plot: Histograms, unit: Array) -> None:
+    band = np.zeros(len(unit)) if plot.band is None else np.nan_to_num(plot.band / unit)
     axes.stairs(1 + band, edges, baseline=1 - band, **_BAND)
     axes.axhline(1, color="black", linewidth=0.7)
-    gaps = np.abs([each.values() / unit - 1 for each in plot.points.values()])[:, total > 0]
-    reach = float(np.clip(1.25 * np.nanmax([*gaps.ravel(), *band]), 0.1, 1))
+    compared = [*plot.points.values(), *(plot.lines.values() if plot.reference else ())]
+    gaps = np.abs([each.values() / unit - 1 for each in compared])
+    reach = float(np.clip(1.25 * np.nanmax([*gaps.ravel(), *band]), 0.1, 0.65 if plot.reference else 1))
     axes.set(xlim=(edges[0], edges[-1]), ylim=(1 - reach, 1 + reach))
     tick = next(step for step in (0.5, 0.2, 0.1, 0.05) if step < 0.8 * reach)
     axes.set_yticks([1 - tick, 1, 1 + tick])
-    axes.set_ylabel("Data / pred." if plot.y_label else "", loc="center", fontsize=9)
+    axes.set_ylabel(("Ratio" if plot.reference else "Data / pred.") if plot.y_label else "", loc="center", fontsize=9)

@@ -14,7 +14,7 @@ from sideband.inference import binning
 from sideband.inference.shapes import two_sided
 from sideband.inference.templates import Channel, Template
 from sideband.searching.filling import Filled, Filler
-from sideband.searching.options import Systematic
+from sideband.systematics.options import Systematic
 
 
 @dataclass(frozen=True)

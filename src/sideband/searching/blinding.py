@@ -17,8 +17,8 @@ from sideband.events.sample import Sample
 from sideband.inference.backend import Backend
 from sideband.inference.templates import Channel, Template, Templates
 from sideband.searching.assembling import Merged
-from sideband.searching.members import Member
 from sideband.searching.placing import Layout, Placed
+from sideband.systematics.members import Member
 
 _HIDDEN = 1e-8  # a bin scaled by this has no say in a fit, but the fit still predicts it
 

@@ -9,8 +9,8 @@ import numpy as np
 from sideband.core.errors import InputError
 from sideband.inference.templates import Templates
 from sideband.searching.filling import Filled, Filler
-from sideband.searching.members import Member
-from sideband.searching.options import Systematic
+from sideband.systematics.members import Member
+from sideband.systematics.options import Systematic
 
 _SURELY_SOME = 20  # expected events
 

@@ -16,9 +16,9 @@ from sideband.core.histograms import sums
 from sideband.events.chunk import Chunk
 from sideband.events.sample import Sample
 from sideband.learning.routing import fold_of
-from sideband.searching.members import Member
 from sideband.searching.placing import Layout, Placed
-from sideband.searching.shifts import Shift
+from sideband.systematics.members import Member
+from sideband.systematics.shifts import Shift
 
 GROUPS = 16
 """Each bin is filled apart for so many groups of events, whose spread measures a variation's noise."""

@@ -10,8 +10,8 @@ from sideband.core.histograms import even_edges
 from sideband.inference.binning import fine_edges
 from sideband.learning.validation import Validation
 from sideband.searching.filling import LowScores
-from sideband.searching.members import Member
 from sideband.searching.placing import Layout, Placed
+from sideband.systematics.members import Member
 
 _STEP = 50_000  # entries; fixed, so that the bins do not depend on the chunk size
 _ENOUGH = 5000  # events of each sample in each region

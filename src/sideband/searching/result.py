@@ -25,7 +25,7 @@ from sideband.searching import pages
 from sideband.searching.assembling import Merged
 from sideband.searching.blinding import Blinded
 from sideband.searching.filling import Filled, LowScores
-from sideband.searching.options import Systematic
+from sideband.systematics.options import Systematic
 
 PULLED, CONSTRAINED = 1.5, 0.5
 """A systematic is flagged if the fit moves it further than the first, or shrinks its error below the second."""

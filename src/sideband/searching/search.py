@@ -20,13 +20,13 @@ from sideband.searching.assembling import merged
 from sideband.searching.blinding import Blinded, require_apart
 from sideband.searching.filling import Filler
 from sideband.searching.grids import fine_grids, low_scores
-from sideband.searching.members import Member, members
 from sideband.searching.options import SearchOptions
 from sideband.searching.placing import Layout
 from sideband.searching.result import SearchResult
 from sideband.searching.scan import SignalScan
-from sideband.searching.shifts import Shifts
 from sideband.searching.statistics import Statistics, default_backend
+from sideband.systematics.members import Member, members
+from sideband.systematics.shifts import Shifts
 
 
 def search(signal: Any, backgrounds: Any, data: Any = None, *, context: Context | None = None, **options: Any) -> Any:
@@ -102,7 +102,7 @@ class Search:
         if (classifier := self.options.classifier) is not None:
             classifier.require_ready(has_fractions=False)
             for sample in self._scored(list(self.shifts.of)):
-                Training.check(classifier, sample, context)
+                classifier.wanted().check(sample)
 
     def _scored(self, predicted: Sequence[Member]) -> list[Sample]:
         alternatives = (shift.sample for member in predicted for shift in self.shifts.of[member])

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from sideband.core.errors import InputError, suggest
 from sideband.events.names import canonical
 from sideband.events.rootfile import tree_names, trees_of
-from sideband.searching.members import Member
-from sideband.searching.options import Systematic, Variation
+from sideband.systematics.members import Member
+from sideband.systematics.options import Systematic, Variation
 
 _WILD = re.compile(r"\w+\*\w*|\*\w+")  # a product has spaces around its star
 

@@ -1,4 +1,4 @@
-"""The samples of a search, each with its process and the names by which systematics may pick it."""
+"""Samples, each with its process and the names by which systematics may pick it."""
 
 from __future__ import annotations
 

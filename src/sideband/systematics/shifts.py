@@ -15,9 +15,9 @@ from sideband.events.rootfile import TreeSource, tree_names, trees_of
 from sideband.events.sample import Sample
 from sideband.events.source import Befriended, Source
 from sideband.inference.sizes import factors
-from sideband.searching.members import Member, chosen
-from sideband.searching.options import Systematic, Variation
-from sideband.searching.patterns import expanded
+from sideband.systematics.members import Member, chosen
+from sideband.systematics.options import Systematic, Variation
+from sideband.systematics.patterns import expanded
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,15 @@ class Shift:
     """Set if the whole sample is scaled, and nothing else happens."""
     sample: Sample | None = None
     """Set if other events are read."""
+
+    def applied(self, nominal: Sample) -> Sample:
+        """The varied events as a sample of their own."""
+        sample = nominal if self.sample is None else self.sample
+        if self.scale is not None:
+            return sample.replace(scale=sample.scale * self.scale)
+        if self.columns or (self.sample is None and not self.factor):
+            sample = sample.replace(shifted=(self.columns, self.label))
+        return sample.weighted(self.factor) if self.factor else sample
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,101 @@
+"""The histogram baselines: a ratio of bins, and iterative Bayesian unfolding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import sideband as sb
+from sideband_weights import IBU, Binning
+
+Array = NDArray[Any]
+_MOST = 10**7  # bins
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Along each axis there is also a bin below the edges, one above them, and one for missing values."""
+
+    edges: Sequence[Array]
+
+    @classmethod
+    def of(cls, bins: Binning, names: Sequence[str], features: Array) -> Grid:
+        automatic = max(round(len(features) ** (1 / (2 + len(names)))), 2)
+        edges = []
+        for name, values in zip(names, features.T, strict=True):
+            if isinstance(bins, dict) and name not in bins:
+                raise sb.InputError(f"'bins' has no entry for {name!r}")
+            own = (bins[name] if isinstance(bins, dict) else bins) or automatic
+            if isinstance(own, int):
+                values = np.sort(values[~np.isnan(values)]) if np.isfinite(values).any() else np.zeros(1, np.float32)
+                own = np.unique([*values[np.arange(own) * len(values) // own], np.nextafter(values[-1], np.inf)])
+            edges.append(np.asarray(own, dtype=np.float32))
+        if (grid := cls(edges)).size > _MOST:
+            raise sb.InputError(f"these features make more than {_MOST:,} bins. Use fewer, or a classifier.")
+        return grid
+
+    @property
+    def size(self) -> int:
+        return prod(len(each) + 2 for each in self.edges)
+
+    def places(self, inputs: sb.Inputs) -> Array:
+        places = np.zeros(len(inputs), dtype=np.int64)
+        for edges, values in zip(self.edges, inputs.features.T, strict=True):
+            places = places * (len(edges) + 2) + np.searchsorted(edges, values, side="right") + np.isnan(values)
+        return places
+
+    def fill(self, events: sb.Labelled) -> Array:
+        return np.bincount(self.places(events.inputs), events.weights, self.size)
+
+
+def _ratios(target: Array, source: Array) -> Array:
+    """Where the source is empty, the mean of the others."""
+    filled, target = source > 0, np.maximum(target, 0)
+    mean = target[filled].sum() / source[filled].sum()
+    return np.divide(target, source, out=np.full(len(source), mean), where=filled)
+
+
+@dataclass(frozen=True)
+class Histogram:
+    grid: Grid
+    ratios: Array
+
+    @classmethod
+    def learn(cls, bins: Binning, names: Sequence[str], events: sb.Labelled) -> Histogram:
+        source, target = (events.where(events.labels == label) for label in (0, 1))
+        grid = Grid.of(bins, names, source.inputs.features)
+        return cls(grid, _ratios(grid.fill(target), grid.fill(source)))
+
+    def factors(self, inputs: sb.Inputs, ids: Array | None, weights: Array | None, context: sb.Context) -> Array:
+        return self.ratios[self.grid.places(inputs)]
+
+    def state(self) -> dict[str, Any]:
+        return {"edges": list(self.grid.edges), "ratios": self.ratios}
+
+
+def bayesian(recipe: IBU, response: sb.Response) -> tuple[Array, Array]:
+    """t_j <- (t_j / eff_j) sum_i R_ij d_i / sum_k R_ik t_k, on the data less background and fakes."""
+    from scipy.sparse import csr_array
+
+    true, seen = response.pairs
+    columns, rows = (
+        Grid.of(recipe.bins, names, each.inputs.features) for names, each in ((recipe.truth, true), (recipe.reco, seen))
+    )
+    counts = csr_array(
+        (true.weights, (rows.places(seen.inputs), columns.places(true.inputs))), (rows.size, columns.size)
+    )
+    counts.data = np.maximum(counts.data, 0)  # a cell that negative weights outweigh would make the steps diverge
+    data = np.maximum(rows.fill(response.data) - (rows.fill(response.background) if response.background else 0), 0)
+    data *= response.signal_yield / data.sum()
+    first = _ratios(data, counts.sum(axis=1) + np.maximum(rows.fill(response.fakes), 0))
+    first *= response.signal_yield / (first @ rows.fill(response.reco))
+    data, factors, steps = first * counts.sum(axis=1), np.ones(columns.size), []
+    for _ in range(recipe.iterations):
+        pulled = factors * (_ratios(data, counts @ factors) @ counts)
+        steps.append(factors := _ratios(pulled, counts.sum(axis=0)))
+    return np.array(steps)[:, columns.places(response.truth.inputs)], first[rows.places(response.fakes.inputs)]

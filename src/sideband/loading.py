@@ -1,0 +1,24 @@
+"""``sideband.load``: a model file of any kind."""
+
+from typing import Any
+
+from sideband.core.errors import InputError, SidebandError, within
+from sideband.core.output import PathLike
+from sideband.learning import archive
+from sideband.learning.fitted import Fitted
+from sideband.learning.model import Model
+from sideband.weighting.reweighting import Reweighting
+
+_KINDS: tuple[type[Fitted], ...] = (Model, Reweighting)
+
+
+def load(path: PathLike) -> Any:
+    """Read a model file. It holds only data, so loading one runs none of its author's code."""
+    tree = archive.read(path)
+    with within(str(path)):
+        try:
+            return {each.kind: each for each in _KINDS}[tree["kind"]].restore(tree)
+        except SidebandError:
+            raise
+        except Exception as error:
+            raise InputError(f"the model file is damaged: {str(error).splitlines()[0][:200]}") from error

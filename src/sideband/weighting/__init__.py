@@ -1,0 +1,1 @@
+"""Reweighting and unfolding: what their methods share, and their results."""
