@@ -30,22 +30,20 @@ def run(name, unfolder, seed=0):
 
 def ibu(number, bins, *ends):
     recipe = sb.unfolder("ibu", truth=TRUTH[number], reco=RECO[number], bins=np.linspace(*ends, bins + 1), bootstraps=0)
-    weights = recipe.unfold(simulation, nature, pass_truth="passGen", pass_reco="passReco").weights
+    steps = recipe.unfold(simulation, nature, pass_truth="passGen", pass_reco="passReco").runs.steps
     alone = [np.where(np.arange(len(TRUTH)) == number, each, 0.2) for each in (prior, truth)]
-    return closure(alone[0], weights, alone[1])
+    return [closure(alone[0], weights, alone[1]) for weights in steps]
 
 
 def particles(name, jet):
-    return [
-        f"log({name}_pt / {jet}_pt)",
-        f"{name}_eta - {jet}_eta",
-        f"delta_phi({name}_phi, {jet}_phi)",
-        f"{name}_charge",
-    ]
+    eta, phi = f"{name}_eta - {jet}_eta", f"delta_phi({name}_phi, {jet}_phi)"
+    return [f"log({name}_pt / {jet}_pt)", eta, phi, f"log(0.003 + hypot({eta}, {phi}))", f"{name}_charge"]
 
 
 print(f"Without unfolding: {closure(prior, None, truth):.1f}")
-print(f"IBU: {sum(ibu(number, *each) for number, each in enumerate(BINS.values())):.2f}")
+print(
+    f"IBU by iteration: {np.sum([ibu(n, *each) for n, each in enumerate(BINS.values())], axis=0).round(2)}", flush=True
+)
 if "particles" in sys.argv:
     levels = {"truth_particles": particles("GenPart", "GenJet"), "reco_particles": particles("PFCand", "Jet")}
     run("All particles", sb.unfolder("omnifold", truth="GenJet_pt", reco="Jet_pt", **levels))

@@ -39,6 +39,6 @@ for name in methods:
     pulls = np.array([fitted(each) if name == "parameter" else unfolded(name, each) for each in generators])
     covered = np.abs(pulls) < 1
     print(
-        f"{name}: {covered.mean():.1%} covered; by bin {covered.mean(axis=0)}, mean pulls {pulls.mean(axis=0).round(2)}",
+        f"{name}: {covered.mean():.1%} covered, by bin {covered.mean(axis=0)}; pulls {pulls.mean(axis=0).round(2)}",
         flush=True,
     )

@@ -22,7 +22,7 @@ def blocks(page, language):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    *_, job = (make(kind, folder) for kind in ("reweight", "search"))
+    *_, job = (make(kind, folder) for kind in ("reweight", "hunt", "search"))
     sb.run(job).files()["workspace.json"](job.with_name("workspace.json"))
     return job.parent
 

@@ -137,7 +137,7 @@ class Constant(sb.Detector):
     name = "constant"
     p: float = 0.5
 
-    def search(self, data, *, reference=None, signal=None, context=None):
+    def detect(self, data, reference, signals, context):
         return Plain({"global_p": self.p})
 
 
@@ -155,7 +155,7 @@ class Mean(sb.Unfolder):
     ("check", "make", "recipe", "options", "flaw", "message"),
     [
         (testing.check_reweighter, sb.reweighter, Tilt, {"features": "x"}, {"share": 0.5}, "moves the mean"),
-        (testing.check_detector, sb.detector, Constant, {}, {"p": 1e-9}, "no anomaly"),
+        (testing.check_detector, sb.detector, Constant, {"features": "x"}, {"p": 1e-9}, "no anomaly"),
         (testing.check_unfolder, sb.unfolder, Mean, {"truth": "x", "reco": "y"}, {"share": 0.5}, "moves the mean"),
     ],
 )

@@ -21,6 +21,7 @@ class Network(sb.Classifier):
         "weight_decay": {"low": 1e-3, "high": 1.0, "log": True},
         "layers": [[32, 32], [64, 64], [64, 64, 64], [128, 128, 128]],
     }
+    presets = {"unfolding": {"activation": "elu", "learning_rate": 0.004, "weight_decay": 0.0, "layers": (32, 32)}}
 
     layers: Widths = (64, 64, 64)
     """The widths of the layers that lead to the score."""
@@ -89,6 +90,7 @@ class DeepSets(Network, sb.ParticleClassifier):
     """
 
     name = "deepsets"
+    presets = {"unfolding": {**Network.presets["unfolding"], "particle_layers": (32, 32, 32)}}
 
     activation: Literal["relu", "elu", "silu"] = "silu"
     """Between the layers."""

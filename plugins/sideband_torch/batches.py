@@ -41,12 +41,24 @@ class Events:
     def __init__(self, recipe: Network, task: sb.Task) -> None:
         pool, self.random = task.pool, np.random.default_rng(task.seed)
         training, validation = (np.flatnonzero(rows & (pool.weights > 0)) for rows in task.split_rows())
-        self.validation = self.random.permutation(validation)[:_VALIDATED]
-        self.training = training
-        self.weights, self.validation_weights = np.zeros(len(pool), np.float32), _balanced(pool, self.validation)
-        self.weights[training] = _balanced(pool, training)
+        self.weights, self.targets = np.zeros((2, len(pool)), np.float32)
+        self.targets[:] = pool.fractions if recipe.takes_fractions else pool.labels
+        validation = self.random.permutation(validation)[: _VALIDATED if pool.twins is None else None]
+        self.validation, self.training = self._weigh(pool, validation), self._weigh(pool, training)
+        training = self.training
         groups = pool.groups[training] if recipe.takes_fractions else np.zeros(len(training), dtype=int)
         self._queues = [(training[groups == group], np.empty(0, dtype=int)) for group in np.unique(groups)]
+
+    def _weigh(self, pool: sb.Labelled, rows: Array) -> Array:
+        """Balance the classes. An event in both becomes one row with a target between 0 and 1, which has less noise."""
+        labels, weights = pool.labels[rows], pool.weights[rows]
+        weights = weights / np.bincount(labels, weights)[labels]
+        if pool.twins is not None:
+            _, first, pair = np.unique(pool.twins[rows], return_index=True, return_inverse=True)
+            rows, weights, signal = rows[first], np.bincount(pair, weights), np.bincount(pair, weights * labels)
+            self.targets[rows] = signal / weights
+        self.weights[rows] = weights / weights.mean()
+        return rows
 
     def batches(self, pace: Pace) -> Array:
         """The rows of the next steps. Each mixture fills an equal part of a batch."""
@@ -57,8 +69,3 @@ class Events:
             parts.append(waiting[:wanted].reshape(pace.steps, -1))
             self._queues[number] = rows, waiting[wanted:]
         return np.hstack(parts)
-
-
-def _balanced(pool: sb.Labelled, rows: Array) -> Array:
-    labels, weights = pool.labels[rows], pool.weights[rows]
-    return weights * len(rows) / 2 / np.bincount(labels, weights)[labels]

@@ -5,6 +5,8 @@ from torch import Tensor
 
 from sideband_torch import Network
 
+_UNDECIDED = 0.693147  # the cross-entropy of a score of 0
+
 
 class Optimiser:
     """torch.optim has no step size for each row, and takes a second to import."""
@@ -30,7 +32,8 @@ class Optimiser:
     def check(self, loss: Tensor) -> bool:
         """Keep each member's best average, and slow down those that stall. Return whether any goes on."""
         going = self._stalled < self._recipe.patience
-        better, clearly = going & (loss < self._lowest), going & (loss < self._lowest - 1e-4)
+        worthwhile = (0.02 * (_UNDECIDED - loss)).clamp(1e-6, 1e-4)  # less, where there is little to learn
+        better, clearly = going & (loss < self._lowest), going & (loss < self._lowest - worthwhile)
         self.best[better], self._lowest[better] = self.average[better], loss[better]
         self._stalled = torch.where(clearly, 0, self._stalled + 1)
         self._rates[(self._stalled > 0) & (self._stalled % 2 == 0)] *= 0.3

@@ -69,7 +69,6 @@ def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context
     own_scales = [list(map(scales, _scaled_columns(recipe, inputs))) for inputs in seen]
     typical = [max(float(each.counts.mean()), 1.0) for each in seen[0].particles]
     scalers = network.scalers([np.stack(each) for each in zip(*own_scales, strict=True)], device)
-    targets = pool.fractions if recipe.takes_fractions and pool.fractions is not None else pool.labels
 
     def tensor(values: Any) -> Tensor:
         return torch.from_numpy(np.asarray(values, dtype=np.float32)).to(device)
@@ -79,7 +78,8 @@ def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context
 
     longest = max(len(member.validation) for member in members)
     checked = np.array([np.resize(member.validation, longest) for member in members])
-    checked_weights = tensor([np.pad(m.validation_weights, (0, longest - len(m.validation))) for m in members])
+    checked_weights = tensor([np.pad(m.weights[m.validation], (0, longest - len(m.validation))) for m in members])
+    checked_targets = tensor([member.targets[rows] for member, rows in zip(members, checked, strict=True)])
     checked_weights /= checked_weights.mean(dim=1, keepdim=True)
     block = max(block_of(recipe) // len(members), 256)
     checked_batches = [batch(checked[:, start : start + block]) for start in range(0, longest, block)]
@@ -92,8 +92,9 @@ def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context
         for _ in range(pace.checks):
             rows = np.stack([member.batches(pace) for member in members], axis=1)
             weights = tensor(np.stack([member.weights[rows[:, at]] for at, member in enumerate(members)], axis=1))
+            targets = tensor(np.stack([member.targets[rows[:, at]] for at, member in enumerate(members)], axis=1))
             worst = torch.zeros((), device=device)
-            for own, wanted, weight in zip(rows, tensor(targets[rows]), weights, strict=True):
+            for own, wanted, weight in zip(rows, targets, weights, strict=True):
                 context.check()
                 loss = objective(network(optimiser.parameters, scalers, typical, batch(own), rough), wanted, weight)
                 optimiser.step(loss.sum())
@@ -104,7 +105,7 @@ def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context
                 )
             with torch.no_grad():
                 scores = [network(optimiser.average, scalers, typical, each, rough) for each in checked_batches]
-            if not optimiser.check(judge(torch.cat(scores, dim=1), tensor(targets[checked]), checked_weights)):
+            if not optimiser.check(judge(torch.cat(scores, dim=1), checked_targets, checked_weights)):
                 break
     best = optimiser.best.cpu().numpy()
     return [Trained(recipe, best[at], own_scales[at], flagged, typical) for at in range(len(members))]

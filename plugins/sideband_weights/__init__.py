@@ -167,7 +167,7 @@ class OmniFold(sb.Unfolder):
     bootstraps: int = Field(20, ge=0, le=1000)
     """Reruns on a bootstrap of the data, and as many on one of the simulation. With particles the default is 0."""
     ensemble: int | None = Field(None, ge=1, le=1000)
-    """Runs with other seeds and folds, whose mean is the result and whose spread its noise. By default 4 with bootstraps."""
+    """Runs with other seeds, whose mean is the result and whose spread its noise. By default 4 with bootstraps."""
 
     @model_validator(mode="before")
     @classmethod

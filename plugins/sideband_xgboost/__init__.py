@@ -28,7 +28,8 @@ class BDT(sb.Classifier):
     }
     presets = {
         "reweighting": _SHALLOW | {"l2": 30.0, "learning_rate": 0.3, "overshoot": 2.0},
-        "unfolding": _SHALLOW | {"l2": 200.0, "learning_rate": 0.4, "trees": 25},
+        "unfolding": _SHALLOW | {"l2": 200.0, "learning_rate": 0.4, "trees": 30},
+        "hunting": {"max_depth": 5, "trees": 40, "learning_rate": 0.1, "subsample": 0.7, "feature_fraction": 0.5},
     }
 
     trees: PositiveInt | None = None

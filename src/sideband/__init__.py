@@ -12,8 +12,8 @@ _PUBLIC = {
     "core.arrays": ["uniform"],
     "core.context": ["Context"],
     "core.errors": ["ExpressionError", "FitError", "InputError", "PluginError", "SidebandError"],
+    "core.histograms": ["even_edges", "histogram", "sums"],
     "core.hooks": ["hookimpl"],
-    "core.kinds": ["Detector"],
     "core.methods": ["backend", "classifier", "detector", "reweighter", "unfolder"],
     "core.options": ["Several"],
     "core.registry": ["register"],
@@ -30,8 +30,11 @@ _PUBLIC = {
     "learning.classification": ["Classification", "Comparison"],
     "learning.classifier": ["Classifier", "ParticleClassifier", "Predictor"],
     "learning.classifying": ["classify"],
+    "learning.detector": ["Detector", "OutlierDetector"],
     "learning.inputs": ["Inputs", "Particles"],
     "learning.model": ["Model"],
+    "learning.outliers": ["Outliers", "Scorer"],
+    "learning.quantiles": ["Quantiles"],
     "learning.task": ["Labelled", "Task"],
     "learning.training": ["KFold"],
     "learning.wanted": ["Wanted"],
@@ -60,8 +63,8 @@ if TYPE_CHECKING:
         PluginError as PluginError,
         SidebandError as SidebandError,
     )
+    from sideband.core.histograms import even_edges as even_edges, histogram as histogram, sums as sums
     from sideband.core.hooks import hookimpl as hookimpl
-    from sideband.core.kinds import Detector as Detector
     from sideband.core.methods import (
         backend as backend,
         classifier as classifier,
@@ -104,8 +107,11 @@ if TYPE_CHECKING:
         Predictor as Predictor,
     )
     from sideband.learning.classifying import classify as classify
+    from sideband.learning.detector import Detector as Detector, OutlierDetector as OutlierDetector
     from sideband.learning.inputs import Inputs as Inputs, Particles as Particles
     from sideband.learning.model import Model as Model
+    from sideband.learning.outliers import Outliers as Outliers, Scorer as Scorer
+    from sideband.learning.quantiles import Quantiles as Quantiles
     from sideband.learning.task import Labelled as Labelled, Task as Task
     from sideband.learning.training import KFold as KFold
     from sideband.learning.wanted import Wanted as Wanted

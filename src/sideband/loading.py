@@ -7,9 +7,10 @@ from sideband.core.output import PathLike
 from sideband.learning import archive
 from sideband.learning.fitted import Fitted
 from sideband.learning.model import Model
+from sideband.learning.outliers import Scorer
 from sideband.weighting.reweighting import Reweighting
 
-_KINDS: tuple[type[Fitted], ...] = (Model, Reweighting)
+_KINDS: tuple[type[Fitted], ...] = (Model, Reweighting, Scorer)
 
 
 def load(path: PathLike) -> Any:

@@ -124,11 +124,16 @@ def check_unfolder(recipe: sb.Unfolder) -> None:
 def check_detector(recipe: sb.Detector) -> None:
     """Data and a reference from one distribution, in which nothing must be found."""
     _check_recipe(recipe)
-    data, reference = (sb.Sample(gaussian_events(0, 5000, seed)) for seed in (1, 2))
-    result = recipe.search(data, reference=reference, signal=sb.Sample(gaussian_events(2, 2000, 3, 0.2)))
+    others = {"reference": gaussian_events(0, 5000, 2), "signal": gaussian_events(1, 2000, 3, 0.05)}
+    result = recipe.search(gaussian_events(0, 5000, 1), **{role: others[role] for role in recipe.takes})
     _check_result(recipe, result)
     p = result.summary().get("global_p")
     _promise(p is None or 1e-3 < p <= 1, recipe, f"it gives p = {p} for data with no anomaly")
+    if isinstance(result, sb.Outliers):
+        test = gaussian_events(0, 100, 4, 3)
+        for copy in _copies(result.model):
+            same = np.allclose(copy.score(test[:9]), result.model.score(test)[:9])
+            _promise(same, recipe, "a restored model must score alike, whatever the other events")
 
 
 def check_backend(recipe: sb.Backend, tolerance: float = 0.01) -> None:

@@ -8,9 +8,9 @@ from sideband.core import registry
 from sideband.core.errors import within
 
 if TYPE_CHECKING:
-    from sideband.core.kinds import Detector
     from sideband.inference.backend import Backend
     from sideband.learning.classifier import Classifier
+    from sideband.learning.detector import Detector
     from sideband.weighting.reweighter import Reweighter
     from sideband.weighting.unfolder import Unfolder
 

@@ -68,6 +68,8 @@ class Histograms:
     """Draw all bins equally wide, with their edges as tick labels."""
     reference: str = ""
     """The name of one of the lines or points, to which a lower panel shows the ratio of all."""
+    marks: Sequence[float] = ()
+    """Values at which a dashed line stands."""
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Chunk:
     @property
     def _unselected(self) -> Chunk:
         """Every entry, for a model's ids: a cut may itself need that model."""
-        selection = self.selection.model_copy(update={"cut": (), "lumi_mask": None, "models": {}, "prepare": None})
+        selection = self.selection.uncut().model_copy(update={"models": {}, "prepare": None})
         chunk = Chunk(self.part.replace(selection=selection))
         chunk.stored = self.stored
         return chunk

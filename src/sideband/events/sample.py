@@ -18,6 +18,7 @@ from sideband.core.context import Context
 from sideband.core.errors import InputError, within
 from sideband.events.chunk import Chunk
 from sideband.events.learnt import Learnt
+from sideband.events.names import canonical
 from sideband.events.selection import Selection
 from sideband.events.source import ArraySource, Befriended, Source, between
 
@@ -147,6 +148,12 @@ class Sample:
     def ids(self) -> Array:
         """The id of each selected event."""
         return np.concatenate(self._each(lambda chunk: chunk.ids()))
+
+    def depends(self, expression: str, name: str) -> bool:
+        """Whether an expression uses a branch or a definition, directly or through other definitions."""
+        with self.outlines()[0].open() as chunk:
+            (frame := chunk.frame.varied({})).evaluate(expression)
+            return frame.has(name) and canonical(frame.key(name)) in frame.used
 
     def numbers(self, expression: str) -> Array:
         """An expression with one value for each selected event, as float64 with NaN where it is missing."""

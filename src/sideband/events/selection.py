@@ -55,6 +55,10 @@ class Selection(Options):
             (function := NamedFunction(function)).find()
         return function
 
+    def uncut(self) -> "Selection":
+        """The same, with every entry selected."""
+        return self.model_copy(update={"cut": (), "lumi_mask": None})
+
     @property
     def definitions(self) -> dict[str, Definition]:
         """What a name in an expression may stand for, besides a branch."""

@@ -15,7 +15,7 @@ from sideband.core.recipe import Recipe
 from sideband.core.result import Result
 from sideband.jobs.jobfile import read_yaml
 from sideband.jobs.samples import Samples
-from sideband.jobs.schema import ClassifyKeys, Job, ReweightKeys, SearchKeys, UnfoldKeys
+from sideband.jobs.schema import AnomaliesKeys, ClassifyKeys, Job, ReweightKeys, SearchKeys, UnfoldKeys
 from sideband.learning.classifying import ClassifyOptions, classify
 from sideband.report.saving import save
 from sideband.searching.options import Train
@@ -95,3 +95,9 @@ def _unfold(keys: UnfoldKeys, samples: Samples, context: Context) -> Result:
     simulation, background = samples.processes(keys.simulation, keys.background)
     (data,), (truth,) = samples.processes(keys.data), samples.processes(keys.truth)
     return unfold(simulation, data, background or None, truth or None, keys, context)
+
+
+@_run.register
+def _anomalies(keys: AnomaliesKeys, samples: Samples, context: Context) -> Result:
+    data, reference, signal = samples.processes(keys.data, keys.reference, keys.signal)
+    return keys.detector.search(data, reference=reference or None, signal=signal or None, context=context)

@@ -10,12 +10,13 @@ from sideband.core.errors import InputError
 from sideband.core.options import Expression, Options, Several
 from sideband.events.normalisation import StoredSum
 from sideband.learning.classifying import ClassifyOptions
+from sideband.learning.detector import Detector
 from sideband.learning.training import Folds
 from sideband.searching.options import SearchOptions, Train
 from sideband.weighting.closure import ReweightOptions
 from sideband.weighting.unfolding import UnfoldOptions
 
-SECTIONS = ("search", "classify", "reweight", "unfold")
+SECTIONS = ("search", "classify", "reweight", "unfold", "anomalies")
 
 
 class ModelKeys(Options):
@@ -102,6 +103,13 @@ class UnfoldKeys(UnfoldOptions):
     truth: Several[str] = ()
 
 
+class AnomaliesKeys(Options):
+    data: Several[str]
+    reference: Several[str] = ()
+    signal: Several[str] = ()
+    detector: Detector
+
+
 class Job(Layer):
     samples: dict[str, SampleKeys]
     eras: dict[str, Layer | None] = {}
@@ -111,6 +119,7 @@ class Job(Layer):
     classify: ClassifyKeys | None = None
     reweight: ReweightKeys | None = None
     unfold: UnfoldKeys | None = None
+    anomalies: AnomaliesKeys | None = None
 
     @property
     def section(self) -> Any:

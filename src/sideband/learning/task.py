@@ -26,6 +26,8 @@ class Labelled:
     """A value that travels with each event without being an input, such as a mass."""
     fractions: Array | None = None
     """For mixtures, the signal fraction of each event's own. The richer mixtures then have the label 1."""
+    twins: Array | None = None
+    """Where the same events are in both classes, a number that the two copies of each share."""
 
     @classmethod
     def concatenate(cls, parts: Sequence[Labelled]) -> Labelled:
@@ -38,6 +40,8 @@ class Labelled:
     def against(cls, background: Labelled, signal: Labelled, keep_all: bool = False) -> Labelled:
         """Two sets of events as the two classes, without those that weigh nothing."""
         both = [replace(each, labels=np.full(len(each), n, np.int8)) for n, each in enumerate((background, signal))]
+        if background.inputs is signal.inputs:
+            both = [replace(each, twins=np.arange(len(each))) for each in both]
         return cls.concatenate(both if keep_all else [each.where(each.weights != 0) for each in both])
 
     def times(self, factors: Array | float) -> Labelled:
@@ -56,9 +60,10 @@ class Labelled:
 
     def where(self, keep: Array) -> Labelled:
         """The events that a boolean mask keeps."""
-        if keep.all():
-            return self
-        rows = np.flatnonzero(keep)
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def take(self, rows: Array) -> Labelled:
+        """The events at these positions."""
         return Labelled(self.inputs.take(rows), **{name: values[rows] for name, values in self._columns().items()})
 
     def at_most(self, count: int, salt: str) -> Labelled:

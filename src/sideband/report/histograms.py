@@ -58,6 +58,8 @@ def draw_histograms(plot: Histograms, axes: Axes, below: Axes | None, small: boo
     _scale(axes, np.array(heights), main, plot.log_y, 1.1 if small else 1.35)
     axes.set_xlim(edges[0], edges[-1])
     axes.set_ylabel(plot.y_label)
+    for mark in plot.marks:
+        axes.axvline(mark, ymax=0.97 if small else 0.78, color="grey", linestyle="--", linewidth=1)
     lowest = axes
     if below is not None:
         _ratio(lowest := below, edges, plot, unit)

@@ -1,0 +1,53 @@
+"""The hunts on the dijet samples: the whole scan on background, and the power against injected signals.
+
+Arguments: any of cwola-hunt, bdt, cathode and others, of which the last moves and reshapes the signal.
+"""
+
+import sys
+
+import awkward as ak
+import numpy as np
+
+import sideband as sb
+from common import data, timed
+
+FEATURES = ["j1_mass", "j2_mass", "j1_tau21", "j2_tau21"]
+OPTIONS = {"mass": "mjj", "range": [2900, 5600], "features": FEATURES}
+QCD, SIGNAL = (sb.read(data(f"simulated/dijet_{name}.root")) for name in ("qcd", "signal"))
+RECIPES = {name: sb.detector(name, **OPTIONS) for name in ("cwola-hunt", "cathode")}
+RECIPES["bdt"] = RECIPES["cwola-hunt"].but(classifier="bdt")
+
+
+def injected(recipe, sigmas, seed, signal):
+    """One sigma is 428 events: the square root of the background between 3,300 and 3,700 GeV, in that range."""
+    rows = np.random.default_rng(seed).choice(len(signal), round(428 * sigmas), replace=False)
+    return recipe.search([QCD, signal[rows]])
+
+
+signal = ak.Array({name: SIGNAL[name] for name in ["event", "mjj", *FEATURES]})
+for name in sys.argv[1:] or [*RECIPES, "others"]:
+    if name == "others":
+        changes = {
+            "j1_mass": ["j1_mass * 0.6", "j1_mass * 1.4"],
+            "j2_mass": ["j2_mass * 2", "j2_mass * 4"],
+            "mjj": ["mjj * 1.25"],
+        }
+        for column, text in ((column, text) for column, texts in changes.items() for text in texts):
+            other = sb.Sample(ak.with_field(signal, SIGNAL[text], column))
+            study = (
+                RECIPES["cwola-hunt"]
+                .but(injections=[0.75, 1, 1.5])
+                .search(QCD, signal=other)
+                .summary()["signals"]["signal"]
+            )
+            print(f"{text}: local Z {np.round(study['local_z'], 1)} at {study['injections']} sigma", flush=True)
+        continue
+    seconds, result = timed(lambda: RECIPES[name].search(QCD))  # noqa: B023
+    print(
+        f"{name} on background: {seconds:.0f} s, {result.significances()}, {result.trials} tests, {result.warnings}",
+        flush=True,
+    )
+    for sigmas in (1.5, 1.0, 0.75) if name == "cwola-hunt" else ():
+        found = [injected(RECIPES[name], sigmas, seed, signal) for seed in range(5)]
+        each = ", ".join(f"{own.local_z:.1f} at {np.mean(own.window):.0f}" for own in found)
+        print(f"  {sigmas} sigma: median {np.median([own.local_z for own in found]):.1f} of {each}", flush=True)

@@ -1,0 +1,115 @@
+"""One window of a hunt: decorrelating, training, cutting and testing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+import sideband as sb
+from sideband_anomaly import CwolaHunt
+from sideband_anomaly.excess import Excess, pass_fraction, spectrum
+from sideband_anomaly.statistics import commonest, ranks, stages
+
+Array = NDArray[Any]
+_FEWEST_KEPT = 20
+_FEWEST_EXPECTED = 2.0  # in the window. With fewer, the tests' asymptotic formulae fail.
+TIED = 0.002
+"""The share of events with one value, beyond which a feature counts as discrete."""
+
+
+def scaled(masses: Any, edges: Array) -> Any:
+    """From 0 at the first edge to 1 at the last, evenly in the log if there is one."""
+    scale = np.log if edges[0] > 0 else np.asarray
+    return (scale(masses) - scale(edges[0])) / (scale(edges[-1]) - scale(edges[0]))
+
+
+@dataclass(frozen=True)
+class Window:
+    edges: Array
+    """Of its own bins and its sidebands'."""
+    inside: Array
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        first, *_, last = np.flatnonzero(self.inside)[[0, -1]]
+        return float(self.edges[first]), float(self.edges[last + 1])
+
+    def bins(self, events: sb.Labelled) -> Array:
+        assert events.spectator is not None
+        return np.searchsorted(self.edges, events.spectator, side="right") - 1
+
+    def near(self, events: sb.Labelled) -> Array:
+        assert events.spectator is not None
+        return (events.spectator >= self.edges[0]) & (events.spectator < self.edges[-1])
+
+    def counts(self, events: sb.Labelled, weights: Array | None = None) -> Array:
+        return np.bincount(self.bins(events), weights, len(self.inside)).astype(float)
+
+    def excess(self, recipe: CwolaHunt, kept: Array, totals: Array) -> Excess | None:
+        """None if the cut keeps too few events for a test."""
+        if kept.sum() < _FEWEST_KEPT or kept.sum() * totals[self.inside].sum() < _FEWEST_EXPECTED * totals.sum():
+            return None
+        if recipe.test == "spectrum":
+            return spectrum(self.edges, kept, self.inside, recipe.energy)
+        places = scaled(self.edges, self.edges)
+        return pass_fraction((places[1:] + places[:-1]) / 2, kept, totals, self.inside)
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Events in a window or its sidebands, each with the share of its fold that outscores it."""
+
+    window: Window
+    events: sb.Labelled
+    shares: Array
+    """NaN for the events that only train."""
+
+    @cached_property
+    def totals(self) -> Array:
+        return self.kept(np.inf)
+
+    def kept(self, cut: float) -> Array:
+        return self.window.counts(self.events, self.events.weights * (self.shares < cut))
+
+
+def score(
+    recipe: CwolaHunt, window: Window, data: sb.Labelled, probe: sb.Labelled | None, context: sb.Context
+) -> list[Scored]:
+    """The data, and any further events that are scored as they are but do not train."""
+    sets = [each.where(window.near(each)) for each in (data, probe) if each is not None]
+    events, is_data = sb.Labelled.concatenate(sets), np.repeat([True, False][: len(sets)], list(map(len, sets)))
+    events = _decorrelated(replace(events, labels=window.inside[window.bins(events)].astype(np.int8)), is_data, window)
+    stage, shares = stages(recipe, events.ids, context.seed), np.full(len(events), np.nan, np.float32)
+    training = events.where(is_data)
+    if (template := recipe.template(training, stage[is_data], context)) is not None:
+        training = sb.Labelled.against(template, training.where(training.labels == 1))
+    learner, taught = recipe.learner().suited_to("hunting"), stages(recipe, training.ids, context.seed)
+    for fold in range(1, recipe.folds + 1):
+        context.check()
+        model = learner.learn(training.where(taught < fold), 1, replace(context, cache=None))
+        tested = events.where(rows := stage == fold)
+        scores = model.predict(tested.inputs, None, context)
+        order = np.lexsort((sb.uniform(tested.ids, "ties"), -scores))
+        above = np.cumsum(is_data[rows][order])
+        shares[np.flatnonzero(rows)[order]] = np.maximum(above - 0.5, 0.1) / max(above[-1], 1) if len(order) else ()
+    return [Scored(window, each, own) for each, own in zip(sets, np.split(shares, [len(sets[0])]), strict=False)]
+
+
+def _decorrelated(events: sb.Labelled, is_data: Array, window: Window) -> sb.Labelled:
+    """Each feature as its quantile at the event's mass, and the mass scaled from 0 to 1.
+
+    Equal values are first put in random order. Otherwise the quantile of that one value would give the mass away.
+    """
+    places = scaled(events.spectator, window.edges)[:, None]
+    features = np.empty_like(events.inputs.features)
+    for number, values in enumerate(events.inputs.features.T):
+        if np.isnan(values).any() or commonest(values[:20_000]) > TIED:
+            values = ndtri(ranks(values, events.ids, f"ties {number}"))
+        quantiles = sb.Quantiles.fit(values[is_data], places[is_data], degree=2 + (is_data.sum() > 100_000))
+        features[:, number] = quantiles(values, places)
+    return replace(events, inputs=sb.Inputs(features), spectator=places[:, 0])
