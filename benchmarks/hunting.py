@@ -10,6 +10,8 @@ import numpy as np
 
 import sideband as sb
 from common import data, timed
+from sideband_anomaly.injection import study
+from sideband_anomaly.window import Window
 
 FEATURES = ["j1_mass", "j2_mass", "j1_tau21", "j2_tau21"]
 OPTIONS = {"mass": "mjj", "range": [2900, 5600], "features": FEATURES}
@@ -22,6 +24,18 @@ def injected(recipe, sigmas, seed, signal):
     """One sigma is 428 events: the square root of the background between 3,300 and 3,700 GeV, in that range."""
     rows = np.random.default_rng(seed).choice(len(signal), round(428 * sigmas), replace=False)
     return recipe.search([QCD, signal[rows]])
+
+
+def injections(recipe, signal):
+    """The search's own study, without its scan."""
+    events, injected = (recipe.wanted().collect(each, sb.Context(), "mjj") for each in (QCD, signal))
+    edges = np.geomspace(*recipe.range, 18)
+    bins = [np.arange(max(first - 7, 0), min(first + 10, 17)) for first in range(2, 13)]
+    windows = [Window(edges[own[0] : own[-1] + 2], np.abs(own - n) < 2) for n, own in enumerate(bins, 3)]
+    found = study(recipe, "signal", windows, events, injected.times(1 / len(injected)), sb.Context()).summary()
+    limits = [f"{found[key]['expected']:.0f}" for key in ("limit", "inclusive_limit")]
+    z = np.round(found["local_z"], 1)
+    return f"local Z {z} at {found['injections']} sigma; expected limit {limits[0]} events, inclusive {limits[1]}"
 
 
 signal = ak.Array({name: SIGNAL[name] for name in ["event", "mjj", *FEATURES]})
@@ -51,3 +65,5 @@ for name in sys.argv[1:] or [*RECIPES, "others"]:
         found = [injected(RECIPES[name], sigmas, seed, signal) for seed in range(5)]
         each = ", ".join(f"{own.local_z:.1f} at {np.mean(own.window):.0f}" for own in found)
         print(f"  {sigmas} sigma: median {np.median([own.local_z for own in found]):.1f} of {each}", flush=True)
+    stepped = RECIPES[name].but(injections=[0.75, 0.875, 1, 1.25, 1.5], repeats=5 if name == "cwola-hunt" else 3)
+    print(f"  in its best window: {injections(stepped, signal)}", flush=True)

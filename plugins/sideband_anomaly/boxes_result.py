@@ -136,12 +136,9 @@ class Boxes(Finding):
 
     def _plot(self, box: Box, free: int) -> sb.Histograms:
         space, axis = self.null.space, box.axes[free]
-        values, cells = space.values(self.events)[axis], space.cells(self.events)
-        limits = np.r_[
-            min(values.min(), space.thresholds[axis, 0]),
-            space.thresholds[axis],
-            max(values.max(), space.thresholds[axis, -1]),
-        ]
+        cells = space.cells(self.events)
+        limits = np.pad(space.thresholds[axis], 1, "edge")  # the outer bins are drawn without their last hundredth
+        limits[[0, -1]] += np.array([-1e-3, 1e-3]) * (np.ptp(limits) or 1)
         places = np.unique([0, *range(10, CELLS, 10), CELLS])
         edges, first = np.unique(limits[places], return_index=True)
         slices = [

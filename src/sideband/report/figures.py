@@ -110,7 +110,7 @@ def _(plot: Curves) -> Figure:
     axes.margins(x=0.02 if plot.x_names else 0)
     if plot.log_y:
         axes.set_yscale("log")
-        if plot.band is not None or len(plot.lines) > 3:  # room for the legend
+        if plot.band is not None:  # room for the legend
             low, high = axes.get_ylim()
             axes.set_ylim(low / 1.2, high * max(high / low, 3) ** 0.6)
         log_y(axes)
@@ -123,7 +123,7 @@ def _(plot: Curves) -> Figure:
         axes,
         {name: each for name, each in entries.items() if name},
         ncols=1 + (len(entries) > 4),
-        loc="best" if plot.x_names and plot.band is None else "upper right",
+        loc="best" if plot.band is None else "upper right",
     )
     return figure
 
