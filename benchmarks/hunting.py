@@ -48,13 +48,8 @@ for name in sys.argv[1:] or [*RECIPES, "others"]:
         }
         for column, text in ((column, text) for column, texts in changes.items() for text in texts):
             other = sb.Sample(ak.with_field(signal, SIGNAL[text], column))
-            study = (
-                RECIPES["cwola-hunt"]
-                .but(injections=[0.75, 1, 1.5])
-                .search(QCD, signal=other)
-                .summary()["signals"]["signal"]
-            )
-            print(f"{text}: local Z {np.round(study['local_z'], 1)} at {study['injections']} sigma", flush=True)
+            stepped = RECIPES["cwola-hunt"].but(injections=[0.75, 1, 1.5])
+            print(f"{text}: {injections(stepped, other)}", flush=True)
         continue
     seconds, result = timed(lambda: RECIPES[name].search(QCD))  # noqa: B023
     print(
