@@ -122,7 +122,7 @@ def test_flatbox_predicts_independent_background_from_its_outer_sideband():
     ("make", "message"),
     [
         (lambda: boxes(dimensions=9), "cannot have 9 dimensions in 8 features"),
-        (lambda: boxes(components=9), "need more than 8 features"),
+        (lambda: boxes(components=9), "too few for 9 components"),
         (lambda: boxes(features=["met", "ht > 400"]).search(events(1)), "'ht > 400' is discrete"),
         (lambda: boxes(features=["met", "0 * ht"]).search(events(1)), "is 0 in every event"),
         (lambda: boxes(features=["met", "sqrt(jet_eta)"]).search(events(1)), "is missing in"),
@@ -191,3 +191,25 @@ def test_the_most_unusual_events_are_listed_by_id(name, write, tmp_path, cli):
     assert all(each["id"] == {"run": 7, "event": 2**63 + 10**7 + each["entry"]} for each in summary["unusual"])
     scores = uproot.open(tmp_path / "out/scores.root")["scores"]["score"].array(library="np")
     assert scores == pytest.approx(sb.load(tmp_path / "out/model.sb").score(sb.read(file)))
+
+
+def test_a_placeholder_value_is_no_discovery():
+    x = np.random.default_rng(0).normal(size=(4, 5000))
+    x[:2, ::30] = -999
+    result = sb.detector("ranbox", features=TWENTY[:4]).search(dict(zip(TWENTY, x, strict=False)))
+    assert result.global_p is None and "= -999" in result.warnings[0]
+
+
+def test_several_rows_of_one_event_are_no_discovery():
+    def rows(seed):
+        random = np.random.default_rng(seed)
+        repeated = np.repeat(np.arange(2000), random.geometric(1 / 3, 2000))
+        return {
+            "x": random.normal(size=2000)[repeated],
+            "y": random.normal(size=2000)[repeated],
+            "z": random.normal(size=len(repeated)),
+        }
+
+    for seed in range(3):
+        assert compare(rows(seed), rows(seed + 9), features=["x", "y", "z"]).global_p > 0.003
+        assert (sb.detector("ranbox", features=["x", "y", "z"]).search(rows(seed)).global_z or 0) < 3

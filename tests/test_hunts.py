@@ -176,3 +176,16 @@ def test_the_samples_must_suit_the_detector():
         sb.detector("two-sample", features="x").search(gaussian(0, 500, 1))
     with pytest.raises(sb.InputError, match="too few to inject"):
         hunt().search(QCD, signal=RESONANCE[:50])
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_several_rows_of_one_event_count_once(with_ids):
+    events = QCD if with_ids else ak.without_field(QCD, "event")
+    scan = hunt().search(events[np.repeat(np.arange(len(QCD)), 4)]).summary()["scan"]
+    assert len(scan) > 8 and np.std([each["local_z"] for each in scan]) < 1.5
+
+
+def test_features_whose_joint_shape_follows_the_mass_raise_no_alarm(data):
+    qcd = sb.read(data / "simulated/dijet_qcd.root").parts(20_000)
+    recipe = sb.detector("cwola-hunt", mass="mjj", range=[2900, 4600], features=["j1_pt", "j2_pt"])
+    assert max(recipe.search(each).global_z or 0 for each in qcd[1:5]) < 2.5

@@ -83,10 +83,10 @@ def test_a_hole_inside_the_features_ranges_counts_as_uncovered():
     assert result.uncovered_fraction == pytest.approx(0.25, abs=0.03)
 
 
-@pytest.mark.parametrize("name", ["classifier", "bins"])
-def test_prior_weights_count_once(name):
+@pytest.mark.parametrize(("name", "options"), [("classifier", {}), ("bins", {"bins": 30})])
+def test_prior_weights_count_once(name, options):
     source = sb.Sample(SOURCE, weight="1e-6 * exp(0.5 * x)")
-    factors = by(name).fit(source, TARGET).factors(source)
+    factors = by(name, **options).fit(source, TARGET).factors(source)
     assert np.average((factors - 1) ** 2, weights=source.weights) < 0.06**2
 
 
@@ -285,3 +285,25 @@ def test_models_are_columns_in_python():
 def test_mistakes_are_explained(make, message):
     with pytest.raises(sb.InputError, match=message):
         make()
+
+
+def test_trees_interpolate_between_the_values_of_a_grid():
+    target = [sb.Sample(gaussian(a, 20_000, n), define={"a": str(a)}) for n, a in enumerate((-0.5, 0, 0.5), 3)]
+    model = by(parameter="a").fit(SOURCE, target)
+    for a in (-0.4, -0.01, 0.25):
+        assert np.average(SOURCE["x"], weights=model.at(a).factors(SOURCE)) == pytest.approx(a, abs=0.04)
+
+
+def test_default_bins_keep_rare_values_apart():
+    source, target = ({"x": (np.arange(10_000) % every == 0) * 1} for every in (50, 10))
+    assert by("bins").fit(source, target).factors({"x": [0, 1]}) == pytest.approx([0.9 / 0.98, 5])
+
+
+def test_positive_resampling_places_a_few_negative_events():
+    parts = [
+        sb.Sample(gaussian(0, 3000, 1), weight=1),
+        *(sb.Sample(gaussian(2, 60, n, 0.3), weight=w) for n, w in ((2, 1), (3, -1))),
+    ]
+    model = by("positive", resample=False).fit(parts)
+    tail = sum(np.sum((each.weights * model.factors(each))[each.numbers("x") > 1.5]) for each in parts)
+    assert tail == pytest.approx(np.sum(gaussian(0, 3000, 1)["x"] > 1.5), abs=40)

@@ -219,3 +219,18 @@ SIMULATION, DATA = (events(0, 1, 2000, seed, 0.1) | {"u": np.arange(2000.0), "v"
 def test_mistakes_are_explained(unfolder, options, message):
     with pytest.raises(sb.InputError, match=message):
         unfold(SIMULATION, DATA, unfolder=unfolder, **options)
+
+
+def test_default_bins_follow_a_long_tail():
+    simulation, data = (
+        {"t": (t := np.random.default_rng(seed).exponential(scale, 20_000)), "m": t}
+        for seed, scale in ((1, 30), (2, 40))
+    )
+    result, edges = unfold(simulation, data, "ibu", pass_truth="true", pass_reco="true"), [0, 30, 80, 130, 180]
+    assert result.histogram("t", edges).values() == pytest.approx(np.histogram(data["t"], edges)[0], rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["omnifold", "ibu"])
+def test_data_beyond_the_simulation_are_refused(name):
+    with pytest.raises(sb.InputError, match="of the data have 'm' outside"):
+        unfold(SIMULATION, DATA | {"m": 1000 * DATA["m"]}, name)

@@ -109,8 +109,8 @@ class CwolaHunt(Staged):
             raise sb.InputError("the edges in 'bins' must rise from one end of the 'range' to the other")
         if self.test == "spectrum" and not 0 < self.range[0] < self.range[1] < self.energy:
             raise sb.InputError("to fit a spectrum, the 'range' must lie between 0 and the 'energy'")
-        if self.classifier.collections() or self.classifier.parameter:
-            raise sb.InputError("its classifier must take event features alone, since only those can be decorrelated")
+        if self.classifier.collections() or self.classifier.parameter or self.classifier.decorrelate:
+            raise sb.InputError("its classifier must take event features alone, which the hunt itself decorrelates")
         return self
 
     def template(self, events: sb.Labelled, stage: Any, context: sb.Context) -> sb.Labelled | None:
@@ -181,7 +181,9 @@ class BoxSearch(sb.Detector):
     def _enough_features(self) -> Self:
         left = len(self.features) - self.drop_correlated
         if self.features and (self.components or 1) > left:
-            raise sb.InputError(f"'components' and 'drop_correlated' need more than {len(self.features)} features")
+            raise sb.InputError(
+                f"only {left} features are left, which is too few for {self.components or 1} components"
+            )
         if self.features and (self.dimensions or 1) > (self.components or left):
             raise sb.InputError(f"a box cannot have {self.dimensions} dimensions in {self.components or left} features")
         return self

@@ -18,7 +18,7 @@ from sideband_anomaly.boxes_result import Boxes, Counted
 from sideband_anomaly.climbing import CELLS, Problem
 from sideband_anomaly.nulls import Copula, Reference, normal_scores
 from sideband_anomaly.space import Box, Space
-from sideband_anomaly.statistics import commonest, require_counts
+from sideband_anomaly.statistics import commonest, regrouped, require_counts
 
 Array = NDArray[Any]
 _FEWEST = 200  # events
@@ -59,11 +59,26 @@ def search(
     best = counted[0].box  # a real signal, tails and all, must not count as a failure of the null
     holes = (best.enlarged(each ** len(best.axes)) for each in (3, 2, 1.5, 1.2, 1))
     hole = next((each for each in holes if null.share(each) < 0.02), None)
-    return Boxes(null, counted, held_out, *null.mismatch(events, hole if counted[0].z > 3 else None, context.seed))
+    p, where = null.mismatch(events, hole if counted[0].z > 3 else None, context.seed)
+    if not reference and (stuck := _on_one_value(space, [each.box for each in counted if each.z > 3], held_out)):
+        p, where = 0.0, stuck
+    return Boxes(null, counted, held_out, p, where)
+
+
+def _on_one_value(space: Space, boxes: Sequence[Box], events: sb.Labelled) -> str:
+    """A pile of events at one value, such as -999 for an absent jet, is nothing that a copula describes."""
+    for box in boxes:
+        for axis, values in zip(
+            box.axes, space.values(events.where(box.holds(space.cells(events))))[box.axes], strict=True
+        ):
+            distinct, counts = np.unique_counts(values)
+            if counts.max() > max(len(values) / 2, 2):
+                return f"the events with {space.names[axis]} = {distinct[counts.argmax()]:g}"
+    return ""
 
 
 def _collected(recipe: BoxSearch, role: str, samples: list[sb.Sample], context: sb.Context) -> sb.Labelled:
-    events = recipe.wanted().collect(samples, context)
+    events = regrouped(recipe.wanted().collect(samples, context))
     events.require_total(f"the {role}")
     if len(events) < _FEWEST:
         raise sb.InputError(f"the {role} has {len(events)} events, and a box search needs {_FEWEST}")

@@ -13,7 +13,7 @@ import sideband as sb
 from sideband_anomaly.climbing import CELLS
 from sideband_anomaly.nulls import POOR, Copula, Reference
 from sideband_anomaly.space import Box
-from sideband_anomaly.statistics import Finding, significances
+from sideband_anomaly.statistics import Finding, rows_per_event, significances
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Counted:
             (space.volume(outer) - space.volume(inner)) / space.volume(box),
         )
         sideband = (float(off / tau), float(np.maximum(off, 1) ** 0.5 / tau)) if tau > 0 else (None, None)
+        rows = rows_per_event(events.ids[box.holds(cells)])
         efficiency = (
             None if signal is None else float(np.average(box.holds(space.cells(signal)), weights=signal.weights))
         )
@@ -45,7 +46,7 @@ class Counted:
             box,
             observed,
             null.share(box) * len(events),
-            null.z(box, observed, len(events)),
+            null.z(box, observed / rows, len(events) / rows),
             sideband[0],
             sideband[1],
             efficiency,
@@ -85,7 +86,8 @@ class Boxes(Finding):
     @property
     def warnings(self) -> list[str]:
         advice = "Give a reference that they do follow, or use other features."
-        problem = f"The data do not follow {self.null.name} (p = {self.null_p:.1g}, most plainly in {self.differs_in})"
+        chance = f"p = {self.null_p:.1g}, " if self.null_p else ""
+        problem = f"The data do not follow {self.null.name} ({chance}most plainly in {self.differs_in})"
         return [] if self.follows_null else [f"{problem}, so there is no significance. {advice}"]
 
     def summary(self) -> dict[str, Any]:

@@ -33,6 +33,10 @@ class Excess:
     def is_valid(self) -> bool:
         return self.fit_p >= POOR
 
+    def times(self, factor: float) -> Excess:
+        """With its counts in other units."""
+        return replace(self, **{key: getattr(self, key) * factor for key in ("observed", "expected", "error", "curve")})
+
 
 @dataclass(frozen=True)
 class _Fit:
@@ -78,7 +82,7 @@ def _chosen(designs: Iterator[Array], counts: Array, totals: Array | None, insid
     beside, judged = outside & (np.convolve(inside, [1, 1, 1], "same") > 0), outside
     if (outside & ~beside).sum() > chosen[0].shape[1]:
         curve = _fit(chosen[0], counts, totals, outside & ~beside).curve
-        is_tail = counts - curve < 0.5 * (counts - curve)[inside].max()
+        is_tail = counts - curve < 0.3 * (counts - curve)[inside].max()
         judged = outside & ~(beside & is_tail & (counts - curve > 2.5 * np.sqrt(curve)))
     deviance = _fit(chosen[0], counts, totals, judged).deviance
     for larger in (each for each in designs if judged.sum() > each.shape[1] + 1):
@@ -107,20 +111,23 @@ def _tested(designs: Iterator[Array], counts: Array, totals: Array | None, insid
     return Excess(float(observed), expected, error, float(min(found)), fit_p, fit.curve)
 
 
-def pass_fraction(places: Array, kept: Array, totals: Array, inside: Array) -> Excess:
+def pass_fraction(places: Array, kept: Array, totals: Array, inside: Array, further: int = 0) -> Excess:
     """The kept share of each bin as a polynomial in its place. With many events, even a slight curvature matters."""
-    first = 3 if kept.sum() >= 2000 and np.count_nonzero(totals[~inside]) > 4 else 2
+    first = max(min(2 + max(further, kept.sum() >= 2000), int(np.count_nonzero(totals[~inside])) - 2), 2)
     designs = (np.vander(places - places.mean(), terms, increasing=True) for terms in range(first, first + 3))
     return _tested(designs, kept, totals, inside)
 
 
-def spectrum(edges: Array, counts: Array, inside: Array, energy: float) -> Excess:
+def spectrum(edges: Array, counts: Array, inside: Array, energy: float, further: int = 0) -> Excess:
     """p1 (1 - y)^p2 y^-(p3 + p4 ln y + ...) with y = m / energy, fitted outside the window.
 
     The published significance takes the prediction's error as Gaussian, which overstates it. So the lower one counts.
     """
     y = (edges[1:] + edges[:-1]) / 2 / energy
-    designs = (np.c_[np.log1p(-y), np.vander(np.log(y / y.mean()), terms, increasing=True)] for terms in range(2, 6))
+    first = max(min(1 + further, int(np.count_nonzero(~inside)) - 3), 2)
+    designs = (
+        np.c_[np.log1p(-y), np.vander(np.log(y / y.mean()), terms, increasing=True)] for terms in range(first, 6)
+    )
     found = _tested(designs, counts, None, inside)
     n, b, v = found.observed, found.expected, max(found.error**2, 1e-12)
     t = (b - v + np.sqrt((b - v) ** 2 + 4 * n * v)) / 2

@@ -13,7 +13,7 @@ import sideband as sb
 from sideband_anomaly import CwolaHunt
 from sideband_anomaly.hunt_result import Hunt, Tested
 from sideband_anomaly.injection import study
-from sideband_anomaly.statistics import require_counts
+from sideband_anomaly.statistics import regrouped, require_counts
 from sideband_anomaly.window import Scored, Window, score
 
 Array = NDArray[Any]
@@ -23,7 +23,7 @@ _FEWEST = 100  # events in a window, and in each of its sidebands
 def hunt(recipe: CwolaHunt, data: list[sb.Sample], signals: dict[str, list[sb.Sample]], context: sb.Context) -> Hunt:
     wanted = recipe.wanted()
     _require_other_names(recipe, data[0])
-    events = wanted.collect(data, context, recipe.mass)
+    events = regrouped(wanted.collect(data, context, recipe.mass))
     injected = {name: wanted.collect(samples, context, recipe.mass) for name, samples in signals.items()}
     whole = _whole_range(recipe, events)
     events = events.where(whole.near(events))
@@ -34,16 +34,25 @@ def hunt(recipe: CwolaHunt, data: list[sb.Sample], signals: dict[str, list[sb.Sa
     studies = {name: study(recipe, name, windows, events, each, context) for name, each in injected.items()}
     shares = context.side_by_side(partial(_shares, recipe, events), windows, "Hunting")
     scored = (
-        Scored(window, events.where(window.near(events)), own) for window, own in zip(windows, shares, strict=True)
+        Scored(window, events.where(window.near(events)), *own) for window, own in zip(windows, shares, strict=True)
     )
     tests = [Tested.of(recipe, each) for each in scored]
     best = max(range(len(tests)), key=lambda number: tests[number].z)
-    shown = Scored(windows[best], events.where(windows[best].near(events)), shares[best])
-    return Hunt(recipe, tests, tests[best], shown, skipped, studies)
+    shown = Scored(windows[best], events.where(windows[best].near(events)), *shares[best])
+    return Hunt(
+        recipe,
+        tests,
+        tests[best],
+        shown,
+        skipped,
+        studies,
+        {name: sb.cross_section_of(own) for name, own in signals.items()},
+    )
 
 
-def _shares(recipe: CwolaHunt, events: sb.Labelled, window: Window, context: sb.Context) -> Array:
-    return score(recipe, window, events, None, context)[0].shares
+def _shares(recipe: CwolaHunt, events: sb.Labelled, window: Window, context: sb.Context) -> tuple[Array, int]:
+    (scored,) = score(recipe, window, events, None, context)
+    return scored.shares, scored.further
 
 
 def _whole_range(recipe: CwolaHunt, events: sb.Labelled) -> Window:

@@ -33,7 +33,7 @@ class Tested:
     @classmethod
     def of(cls, recipe: CwolaHunt, scored: Scored) -> Tested:
         kept = {cut: scored.kept(cut) for cut in recipe.cuts}
-        tests = {cut: scored.window.excess(recipe, counts, scored.totals) for cut, counts in kept.items()}
+        tests = {cut: scored.excess(recipe, cut) for cut in kept}
         return cls(scored.window, scored.totals, kept, {cut: each for cut, each in tests.items() if each})
 
     @property
@@ -54,6 +54,7 @@ class Hunt(Finding):
     """The events of the best window and its sidebands."""
     skipped: Sequence[tuple[float, float]]
     studies: Mapping[str, Study]
+    cross_sections: Mapping[str, float | None]
 
     @property
     def trials(self) -> int:
@@ -99,7 +100,10 @@ class Hunt(Finding):
 
     def summary(self) -> dict[str, Any]:
         best = {"window": self.window, "cut": self.cut if self.trials else None, "trials": self.trials}
-        signals = {"signals": {name: each.summary() for name, each in self.studies.items()}} if self.studies else {}
+        each = {
+            name: own.summary() | {"cross_section": self.cross_sections[name]} for name, own in self.studies.items()
+        }
+        signals = {"signals": each} if each else {}
         return {**self.significances(), **best, "warnings": self.warnings, "scan": list(self._scan()), **signals}
 
     def tables(self) -> list[sb.Table]:
@@ -116,10 +120,12 @@ class Hunt(Finding):
         return [sb.Table("Bump hunt", ("", ""), rows), *warnings, *self._limits()]
 
     def _limits(self) -> list[sb.Table]:
-        rows = [
-            (name, own["events"], *own["limit"].values(), *own["inclusive_limit"].values(), own["weakest_discovery"])
-            for name, own in ((name, each.summary()) for name, each in self.studies.items())
-        ]
+        rows: list[Any] = []
+        for name, own in ((name, each.summary()) for name, each in self.studies.items()):
+            limits = [*own["limit"].values(), *own["inclusive_limit"].values()]
+            rows.append((name, own["events"], *limits, own["weakest_discovery"]))
+            if cross_section := self.cross_sections[name]:
+                rows.append(("  in pb", None, *(each * cross_section for each in limits), None))
         columns = ("Signal", "In its window", "Observed", "Expected", "Inclusive, observed", "Expected", "5σ from S/√B")
         finite = [[None if cell == np.inf else cell for cell in row] for row in rows]
         return [sb.Table("Limits on the signal strength, at 95%", columns, finite)] * bool(rows)

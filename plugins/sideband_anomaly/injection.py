@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 import sideband as sb
 from sideband_anomaly import CwolaHunt
 from sideband_anomaly.excess import Excess, spectrum
-from sideband_anomaly.window import Scored, Window, score
+from sideband_anomaly.window import Window, score
 
 Array = NDArray[Any]
 _PROBED = 20_000  # signal events that measure an efficiency
@@ -107,15 +107,13 @@ def _trial(
     both, probed = score(
         recipe, window, sb.Labelled.against(data, added), probe.times(total / probe.weights.sum()), context
     )
-    real = Scored(window, both.events.times(both.events.labels == 0), both.shares)
+    real = replace(both, events=both.events.times(both.events.labels == 0))
     z, limits = 0.0, [(np.inf, np.inf)]
     for cut in recipe.cuts:
-        if (found := window.excess(recipe, both.kept(cut), both.totals)) and found.is_valid:
+        if (found := both.excess(recipe, cut)) and found.is_valid:
             z = max(z, found.z)
-        alone = window.excess(recipe, real.kept(cut), real.totals)
-        expected = window.excess(
-            recipe, real.kept(cut) + np.maximum(probed.kept(cut), 0), real.totals + np.maximum(probed.totals, 0)
-        )
+        alone = real.excess(recipe, cut)
+        expected = real.excess(recipe, cut, probed)
         if alone and expected:
             limits.append(_limits(recipe, strength, alone, expected, context))
     return z, *min(limits, key=lambda pair: pair[1])

@@ -59,7 +59,7 @@ class Copula:
         primes = np.array([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53])
         return np.abs(2 * (np.outer(np.sqrt(primes), np.arange(1, 8193)) % 1) - 1)
 
-    def z(self, box: Box, observed: int, events: int) -> float:
+    def z(self, box: Box, observed: float, events: float) -> float:
         share = min(max(self.share(box), 1e-300), 1.0)
         p = betainc(observed, events - observed + 1, share) if observed else 1.0
         return _z(p, li_ma(observed, share * events * 1e6, 1e6))
@@ -93,7 +93,7 @@ class Reference:
     def share(self, box: Box) -> float:
         return float(self.events.weights @ box.holds(self._cells) / self.events.weights.sum())
 
-    def z(self, box: Box, observed: int, events: int) -> float:
+    def z(self, box: Box, observed: float, events: float) -> float:
         """Given the events of both in the box, those of the data are binomial."""
         weights, inside = self.events.weights, self.events.weights[box.holds(self._cells)]
         usual = weights @ weights / weights.sum()

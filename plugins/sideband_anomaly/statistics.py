@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,21 @@ def ranks(values: Array, ids: Array, salt: str) -> Array:
 def commonest(values: Array) -> float:
     """The share of the events that have the most frequent value."""
     return float(np.unique_counts(np.nan_to_num(values, nan=np.inf)).counts.max() / len(values))
+
+
+def regrouped(events: sb.Labelled) -> sb.Labelled:
+    """With one id for neighbouring rows that repeat a continuous value, since those are candidates of one event."""
+    repeats = np.zeros(len(events), dtype=bool)
+    for values in (*events.inputs.features.T, *(() if events.spectator is None else [events.spectator])):
+        same, by_chance = (values == np.roll(values, lag) for lag in (1, len(values) // 3))
+        if same.sum() > 10 + 3 * by_chance.sum() and commonest(values) < 0.01:
+            repeats[1:] |= same[1:]
+    return replace(events, ids=events.ids[np.flatnonzero(~repeats)[np.cumsum(~repeats) - 1]])
+
+
+def rows_per_event(ids: Array) -> float:
+    """By this factor the variance of a count of rows exceeds that count, since an event's rows come together."""
+    return max(float(np.sum(np.unique_counts(ids).counts ** 2) / max(len(ids), 1)), 1.0)
 
 
 def require_counts(events: sb.Labelled, features: Sequence[str]) -> None:

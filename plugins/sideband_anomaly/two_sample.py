@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import sideband as sb
 from sideband_anomaly import TwoSample
-from sideband_anomaly.statistics import Finding, significances, stages
+from sideband_anomaly.statistics import Finding, regrouped, significances, stages
 
 Array = NDArray[Any]
 _FEWEST = 100  # effective events of each sample
@@ -47,7 +47,7 @@ def _alone(values: Array, events: sb.Labelled) -> float:
 
 def compare(recipe: TwoSample, data: list[sb.Sample], reference: list[sb.Sample], context: sb.Context) -> Comparison:
     learner, wanted = recipe.learner().suited_to("reweighting"), recipe.wanted()
-    sets = {"reference": wanted.collect(reference, context), "data": wanted.collect(data, context)}
+    sets = {name: regrouped(wanted.collect(own, context)) for name, own in (("reference", reference), ("data", data))}
     for name, each in sets.items():
         each.require_total(f"the {name}")
         if (size := each.weights.sum() ** 2 / (each.weights @ each.weights)) < _FEWEST:
@@ -61,7 +61,7 @@ def compare(recipe: TwoSample, data: list[sb.Sample], reference: list[sb.Sample]
     for fold, model in enumerate(replace(context, executor=None).side_by_side(train, range(1, recipe.folds + 1)), 1):
         (tested := events.where(stage == fold)).require_both_classes(f" in fold {fold}")
         raw = model.predict(tested.inputs, None, context)
-        scores[stage == fold] = np.tanh(raw / 2 if learner.log_ratio else (raw - raw.mean()) / (2 * raw.std() or 1))
+        scores[stage == fold] = np.tanh(raw / 2 if learner.gives_ratio else (raw - raw.mean()) / (2 * raw.std() or 1))
         sums += difference(scores[stage == fold], tested)
     alone = {
         text: _alone(values, events) for text, values in zip(wanted.features, events.inputs.features.T, strict=True)
@@ -121,9 +121,15 @@ class Comparison(Finding):
     def differing(self) -> list[str]:
         return [text for text, each in self.features.items() if each["differs"]]
 
+    @property
+    def warnings(self) -> list[str]:
+        reference, data = (np.ptp(self.events.weights[self.events.labels == label]) > 0 for label in (0, 1))
+        text = "The reference is weighted and the data are not. In a job, the data skip the top-level weights."
+        return [text] * bool(reference and not data and self.differing)
+
     def summary(self) -> dict[str, Any]:
         own = {"classifier_z": self.classifier_z, "differing": self.differing, "features": self.features}
-        return {**self.significances(), **own}
+        return {**self.significances(), "warnings": self.warnings, **own}
 
     def sections(self) -> list[sb.Section]:
         rows: list[Any] = [*self.headline(), ("Significance of the classifier alone", self.classifier_z)]
@@ -135,6 +141,7 @@ class Comparison(Finding):
         plots: list[Any] = [self._plot("Held-out score", self.scores), *[sb.Panels("Features", panels)] * bool(panels)]
         text = "Shapes are compared, and not yields. A feature that only the classifier needs differs in a correlation."
         tables = [sb.Table("Two samples", ("", ""), rows), sb.Table("Features", columns, each)]
+        tables += [sb.Table("Warnings", ("",), [(each,) for each in self.warnings])] * bool(self.warnings)
         return [sb.Section("Result", text, [*tables, *plots])]
 
     def _plot(self, text: str, values: Array) -> sb.Histograms:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from scipy.special import ndtri
 import sideband as sb
 from sideband_anomaly import CwolaHunt
 from sideband_anomaly.excess import Excess, pass_fraction, spectrum
-from sideband_anomaly.statistics import commonest, ranks, stages
+from sideband_anomaly.statistics import commonest, ranks, rows_per_event, stages
 
 Array = NDArray[Any]
 _FEWEST_KEPT = 20
 _FEWEST_EXPECTED = 2.0  # in the window. With fewer, the tests' asymptotic formulae fail.
+_DRIFTS = (0.003, 0.02)  # each of which costs a term
 TIED = 0.002
 """The share of events with one value, beyond which a feature counts as discrete."""
 
@@ -50,15 +52,6 @@ class Window:
     def counts(self, events: sb.Labelled, weights: Array | None = None) -> Array:
         return np.bincount(self.bins(events), weights, len(self.inside)).astype(float)
 
-    def excess(self, recipe: CwolaHunt, kept: Array, totals: Array) -> Excess | None:
-        """None if the cut keeps too few events for a test."""
-        if kept.sum() < _FEWEST_KEPT or kept.sum() * totals[self.inside].sum() < _FEWEST_EXPECTED * totals.sum():
-            return None
-        if recipe.test == "spectrum":
-            return spectrum(self.edges, kept, self.inside, recipe.energy)
-        places = scaled(self.edges, self.edges)
-        return pass_fraction((places[1:] + places[:-1]) / 2, kept, totals, self.inside)
-
 
 @dataclass(frozen=True)
 class Scored:
@@ -68,6 +61,8 @@ class Scored:
     events: sb.Labelled
     shares: Array
     """NaN for the events that only train."""
+    further: int
+    """Terms that the fits need from the start, because the features still drift with the mass."""
 
     @cached_property
     def totals(self) -> Array:
@@ -75,6 +70,20 @@ class Scored:
 
     def kept(self, cut: float) -> Array:
         return self.window.counts(self.events, self.events.weights * (self.shares < cut))
+
+    def excess(self, recipe: CwolaHunt, cut: float, added: Scored | None = None) -> Excess | None:
+        """None if the cut keeps too few events for a test. ``added`` is an expected signal."""
+        window, passing = self.window, self.events.where((self.shares < cut) & (self.events.weights > 0))
+        rows = rows_per_event(2 * passing.ids + window.inside[window.bins(passing)])
+        kept, totals = (
+            (self.kept(each) + (np.maximum(added.kept(each), 0) if added else 0)) / rows for each in (cut, np.inf)
+        )
+        if kept.sum() < _FEWEST_KEPT or kept.sum() * totals[window.inside].sum() < _FEWEST_EXPECTED * totals.sum():
+            return None
+        if recipe.test == "spectrum":
+            return spectrum(window.edges, kept, window.inside, recipe.energy, self.further).times(rows)
+        places = scaled(window.edges, window.edges)
+        return pass_fraction((places[1:] + places[:-1]) / 2, kept, totals, window.inside, self.further).times(rows)
 
 
 def score(
@@ -97,7 +106,10 @@ def score(
         order = np.lexsort((sb.uniform(tested.ids, "ties"), -scores))
         above = np.cumsum(is_data[rows][order])
         shares[np.flatnonzero(rows)[order]] = np.maximum(above - 0.5, 0.1) / max(above[-1], 1) if len(order) else ()
-    return [Scored(window, each, own) for each, own in zip(sets, np.split(shares, [len(sets[0])]), strict=False)]
+    further = int(np.searchsorted(_DRIFTS, _drift(events.where(is_data & (events.labels == 0)))))
+    return [
+        Scored(window, each, own, further) for each, own in zip(sets, np.split(shares, [len(sets[0])]), strict=False)
+    ]
 
 
 def _decorrelated(events: sb.Labelled, is_data: Array, window: Window) -> sb.Labelled:
@@ -113,3 +125,29 @@ def _decorrelated(events: sb.Labelled, is_data: Array, window: Window) -> sb.Lab
         quantiles = sb.Quantiles.fit(values[is_data], places[is_data], degree=2 + (is_data.sum() > 100_000))
         features[:, number] = quantiles(values, places)
     return replace(events, inputs=sb.Inputs(features), spectator=places[:, 0])
+
+
+def _drift(sidebands: sb.Labelled) -> float:
+    """How much some pair of features still depends on the mass: its chi-square per event, less what chance gives.
+
+    The transform mends each feature alone. Where the shape of a pair changes too, as for the pT of two jets above
+    a threshold, a selection can follow that and make a broad hump in the mass.
+    """
+    events, found = sidebands.at_most(50_000, "drift"), [0.0]
+    assert events.spectator is not None
+    cells, slices = (
+        np.searchsorted([-1.5, -0.5, 0.5, 1.5], events.inputs.features.T),
+        (events.spectator * 7.999).astype(int),
+    )
+    for first, second in combinations_with_replacement(cells, 2):
+        table = np.bincount((5 * first + second) * 8 + slices, minlength=200).reshape(25, 8)
+        table = table[table.sum(axis=1) > 30]
+        if min((table := table[:, table.any(axis=0)]).shape) > 1:
+            expected, freedom = (
+                np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum(),
+                np.prod(np.subtract(table.shape, 1)),
+            )
+            found.append(
+                (np.sum((table - expected) ** 2 / expected) - freedom - 3 * np.sqrt(2 * freedom)) / table.sum()
+            )
+    return max(found)

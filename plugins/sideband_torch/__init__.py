@@ -16,6 +16,7 @@ Widths = sb.Several[PositiveInt]
 class Network(sb.Classifier):
     """What the networks share. Inputs are scaled and may be missing; training stops when validation does."""
 
+    is_smooth = True
     space = {
         "learning_rate": {"low": 3e-4, "high": 3e-2, "log": True},
         "weight_decay": {"low": 1e-3, "high": 1.0, "log": True},
@@ -31,6 +32,8 @@ class Network(sb.Classifier):
     """llp learns from the signal fractions of mixtures. Its score only ranks."""
     bag: PositiveInt = 8
     """For llp, the events of one mixture whose mean probability is compared with its fraction."""
+    disco: NonNegativeFloat = 0.0
+    """If positive, 'decorrelate' is met by adding this times the squared distance correlation to the loss."""
     epochs: PositiveInt = 200
     """The most passes over the training events."""
     patience: PositiveInt = 5
@@ -52,12 +55,18 @@ class Network(sb.Classifier):
     def log_ratio(self) -> bool:  # type: ignore[override]
         return self.loss != "llp"
 
+    @property
+    def decorrelates_itself(self) -> bool:
+        return self.disco > 0
+
     def supervised(self) -> sb.Classifier:
-        return self.with_options({"loss": "cross-entropy"})
+        return self.with_options({"loss": "cross-entropy", "disco": 0})
 
     def model_post_init(self, context: Any) -> None:
         if not find_spec("torch"):
             raise sb.InputError("this network needs torch: pip install torch")
+        if self.disco and not self.decorrelate:
+            raise sb.InputError("'disco' needs the expressions to 'decorrelate' from")
 
     def train(self, task: sb.Task, context: sb.Context) -> sb.Predictor:
         return self.train_many([task], context)[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -30,3 +31,19 @@ def disorder(scores: Tensor, fractions: Tensor, weights: Tensor) -> Tensor:
     shares, fractions = (weights / weights.sum(dim=1, keepdim=True)).gather(1, order), fractions.gather(1, order)
     centred = fractions - (shares * fractions).sum(dim=1, keepdim=True)
     return -(shares * centred * (shares.cumsum(dim=1) - shares / 2)).sum(dim=1) / (shares * centred.abs()).sum(dim=1)
+
+
+def distance_correlation(first: Tensor, second: Tensor, weights: Tensor) -> Tensor:
+    """Its square, which is 0 only for independent variables (arXiv:2001.05310)."""
+    shares = (weights / weights.sum(dim=1, keepdim=True).clamp(min=1e-30))[:, None]
+
+    def centred(values: Tensor) -> Tensor:
+        gaps = (values - values.mT).abs() if values.shape[2] == 1 else torch.cdist(values, values)
+        means = shares @ gaps
+        return gaps - means - means.mT + means @ shares.mT
+
+    def product(a: Tensor, b: Tensor) -> Tensor:
+        return (shares @ (a * b) @ shares.mT)[:, 0, 0]
+
+    a, b = centred(first), centred(second)
+    return product(a, b) / (product(a, a) * product(b, b) + 1e-20).sqrt()

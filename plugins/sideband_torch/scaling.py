@@ -34,9 +34,11 @@ class Scaler:
 
     def __call__(self, values: torch.Tensor) -> torch.Tensor:
         scaled = (values - self.scales[:, :1]).mul_(self.scales[:, 1:] / _LINEAR).nan_to_num_(0, 1e18, -1e18)
-        size = scaled.abs()
-        # This is asinh, which torch does not vectorise.
-        scaled = size.square().add_(1).clamp_(max=1e36).sqrt_().add_(size).log_().copysign_(scaled).mul_(_LINEAR)
+        if scaled.requires_grad:
+            scaled = scaled.asinh() * _LINEAR
+        else:  # the same, since torch does not vectorise asinh
+            size = scaled.abs()
+            scaled = size.square().add_(1).clamp_(max=1e36).sqrt_().add_(size).log_().copysign_(scaled).mul_(_LINEAR)
         if not len(self.flagged):
             return scaled
         return torch.cat([scaled, values[..., self.flagged].isnan().to(scaled.dtype)], dim=-1)

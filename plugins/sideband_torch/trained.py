@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,10 +54,28 @@ class Trained:
             self.recipe, [len(self.recipe.features), *map(len, self.recipe.collections())], self.flagged
         )
 
-    def predict(self, inputs: sb.Inputs, context: sb.Context) -> NDArray[np.float32]:
+    def _network(self) -> tuple[Callable[[Batch], torch.Tensor], torch.device]:
         device, network = device_for("cpu" if self.recipe.device == "cpu" else "auto"), self._architecture()
         parameters = torch.tensor(self.parameters, device=device)[None]
         scalers = network.scalers([each[None] for each in self.scales], device)
+        return partial(network, parameters, scalers, self.typical), device
+
+    def gradients(self, inputs: sb.Inputs, context: sb.Context) -> sb.Inputs:
+        (network, device), parts = self._network(), []
+        with threads(1):
+            for block in inputs.blocks(block_of(self.recipe)):
+                batch = Batch.of(block, 1, device)
+                leaves = [
+                    each.requires_grad_() for each in (batch.features, *(values for values, _ in batch.particles))
+                ]
+                found = torch.autograd.grad(network(batch).sum(), leaves, materialize_grads=True)
+                features, *values = (each.cpu().numpy() for each in found)
+                particles = (sb.Particles(own, each.counts) for own, each in zip(values, block.particles, strict=True))
+                parts.append(sb.Inputs(features[0], tuple(particles)))
+        return sb.Inputs.concatenate(parts)
+
+    def predict(self, inputs: sb.Inputs, context: sb.Context) -> NDArray[np.float32]:
+        network, device = self._network()
 
         def score(part: sb.Inputs, context: sb.Context) -> NDArray[np.float32]:
             with torch.inference_mode(), threads(1):
@@ -64,7 +83,7 @@ class Trained:
                     Batch.of(each, 1, device)
                     for each in part.blocks(block_of(self.recipe) * (1 + 15 * (device.type != "cpu")))
                 )
-                return torch.cat([network(parameters, scalers, self.typical, each)[0] for each in blocks]).cpu().numpy()
+                return torch.cat([network(each)[0] for each in blocks]).cpu().numpy()
 
         with threads(1):
             return np.concatenate(sb.Context(threads=context.threads).side_by_side(score, list(inputs.blocks(8192))))

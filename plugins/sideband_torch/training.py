@@ -16,12 +16,14 @@ import sideband as sb
 from sideband_torch import CNN, DNN, DeepSets, Network, losses
 from sideband_torch.architectures import Architecture, Batch
 from sideband_torch.batches import Events, Pace
+from sideband_torch.disco import Dependence
 from sideband_torch.optimiser import Optimiser
 from sideband_torch.scaling import scales
 from sideband_torch.trained import Trained, block_of, device_for, threads
 
 Array = NDArray[Any]
 _WORTHWHILE = 6e6  # multiplications in a step, beyond which batching more members saves little
+_COMPARED = 384  # events in each step's distance correlation, whose cost is their square
 _SCALED = 10_000  # events that set the scales
 
 
@@ -87,6 +89,9 @@ def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context
     objective = partial(losses.label_proportions, bag=recipe.bag) if recipe.takes_fractions else losses.cross_entropy
     judge = losses.disorder if recipe.takes_fractions else losses.cross_entropy
 
+    dependence = Dependence(recipe, pool, device) if recipe.disco else None
+    checked_flat = np.array([dependence.some(each.validation, 2000) for each in members] if dependence else [])
+
     with threads(min(thread_count, context.threads)):
         optimiser = Optimiser(tensor([network.initial(member.random) for member in members]), recipe, pace.steps / 2)
         for _ in range(pace.checks):
@@ -97,7 +102,11 @@ def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context
             for own, wanted, weight in zip(rows, targets, weights, strict=True):
                 context.check()
                 loss = objective(network(optimiser.parameters, scalers, typical, batch(own), rough), wanted, weight)
-                optimiser.step(loss.sum())
+                penalty: Tensor | float = 0.0
+                if dependence:
+                    flat = np.array([dependence.some(each.training, _COMPARED, each.random) for each in members])
+                    penalty = dependence(network(optimiser.parameters, scalers, typical, batch(flat), rough), flat)
+                optimiser.step((loss + penalty).sum())
                 worst = torch.maximum(worst, (loss.detach() / weight.mean(dim=1)).max())
             if not worst < 1000:
                 raise sb.FitError(
@@ -105,7 +114,12 @@ def _train(recipe: Network, thread_count: int, tasks: Sequence[sb.Task], context
                 )
             with torch.no_grad():
                 scores = [network(optimiser.average, scalers, typical, each, rough) for each in checked_batches]
-            if not optimiser.check(judge(torch.cat(scores, dim=1), checked_targets, checked_weights)):
+                judged = judge(torch.cat(scores, dim=1), checked_targets, checked_weights)
+                if dependence:
+                    judged += dependence(
+                        network(optimiser.average, scalers, typical, batch(checked_flat), rough), checked_flat
+                    )
+            if not optimiser.check(judged):
                 break
     best = optimiser.best.cpu().numpy()
     return [Trained(recipe, best[at], own_scales[at], flagged, typical) for at in range(len(members))]

@@ -41,7 +41,7 @@ class Learning(sb.Reweighter):
 
     @model_validator(mode="after")
     def _gives_ratios(self) -> Self:
-        if not self._learner().log_ratio:
+        if not self._learner().gives_ratio:
             raise sb.InputError(f"the score of this {self._learner().name!r} only ranks, so it gives no factors")
         return self
 

@@ -30,10 +30,9 @@ class Grid:
         for name, values in zip(names, features.T, strict=True):
             if isinstance(bins, dict) and name not in bins:
                 raise sb.InputError(f"'bins' has no entry for {name!r}")
-            own = (bins[name] if isinstance(bins, dict) else bins) or automatic
-            if isinstance(own, int):
-                values = np.sort(values[~np.isnan(values)]) if np.isfinite(values).any() else np.zeros(1, np.float32)
-                own = np.unique([*values[np.arange(own) * len(values) // own], np.nextafter(values[-1], np.inf)])
+            own = bins[name] if isinstance(bins, dict) else bins
+            if not isinstance(own, tuple):
+                own = _filled_equally(values, own or automatic, refined=own is None and len(names) == 1)
             edges.append(np.asarray(own, dtype=np.float32))
         if (grid := cls(edges)).size > _MOST:
             raise sb.InputError(f"these features make more than {_MOST:,} bins. Use fewer, or a classifier.")
@@ -51,6 +50,18 @@ class Grid:
 
     def fill(self, events: sb.Labelled) -> Array:
         return np.bincount(self.places(events.inputs), events.weights, self.size)
+
+
+def _filled_equally(values: Array, bins: int, refined: bool) -> Any:
+    """Few distinct values get a bin each. If ``refined``, the outer bins are halved while they have enough events."""
+    values = np.sort(values[~np.isnan(values)]) if np.isfinite(values).any() else np.zeros(1, np.float32)
+    places = np.arange(bins) * len(values) // bins
+    if len(distinct := np.unique(values)) <= max(bins, 10):
+        places = np.searchsorted(values, distinct)
+    elif refined:
+        tails = (tails := len(values) // bins >> np.arange(1, 20))[tails >= 20]
+        places = np.r_[places, tails, len(values) - tails]
+    return np.unique([*values[places], np.nextafter(values[-1], np.inf)])
 
 
 def _ratios(target: Array, source: Array) -> Array:

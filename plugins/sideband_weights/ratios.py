@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import sideband as sb
 
 Array = NDArray[Any]
-_FEWEST = 100  # negative events, from which a density can be learnt in folds
+_FEWEST = 15  # negative events, from which a density can be learnt in folds
 
 
 @dataclass(frozen=True)

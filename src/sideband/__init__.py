@@ -21,12 +21,13 @@ _PUBLIC = {
     "core.sections": ["Curves", "Histograms", "Line", "Map", "Matrix", "Panels", "Ranking", "Section", "Table"],
     "events.derived": ["from_data"],
     "events.reading": ["read"],
-    "events.sample": ["Sample"],
+    "events.sample": ["Sample", "cross_section_of"],
     "inference.backend": ["Backend"],
     "inference.hists": ["templates"],
     "inference.results": ["Fit", "Impact", "Limit", "Prediction", "Significance"],
     "inference.workspace": ["load_workspace"],
     "jobs.running": ["run"],
+    "learning.adversary": ["Attack", "attack"],
     "learning.classification": ["Classification", "Comparison"],
     "learning.classifier": ["Classifier", "ParticleClassifier", "Predictor"],
     "learning.classifying": ["classify"],
@@ -88,7 +89,7 @@ if TYPE_CHECKING:
     )
     from sideband.events.derived import from_data as from_data
     from sideband.events.reading import read as read
-    from sideband.events.sample import Sample as Sample
+    from sideband.events.sample import Sample as Sample, cross_section_of as cross_section_of
     from sideband.inference.backend import Backend as Backend
     from sideband.inference.hists import templates as templates
     from sideband.inference.results import (
@@ -100,6 +101,7 @@ if TYPE_CHECKING:
     )
     from sideband.inference.workspace import load_workspace as load_workspace
     from sideband.jobs.running import run as run
+    from sideband.learning.adversary import Attack as Attack, attack as attack
     from sideband.learning.classification import Classification as Classification, Comparison as Comparison
     from sideband.learning.classifier import (
         Classifier as Classifier,

@@ -35,7 +35,7 @@ def _options(
 @app.command()
 def demo(
     kind: Annotated[
-        str, typer.Argument(help="search, cms, atlas, lhcb, reweight, unfold, hunt, boxes or two-sample")
+        str, typer.Argument(help="search, cms, atlas, lhcb, aware, reweight, unfold, hunt, boxes or two-sample")
     ] = "search",
     out: Annotated[Path, typer.Option(help="The folder for the files, the job and its results.")] = Path(
         "sideband-demo"

@@ -64,7 +64,11 @@ def explain(error: ValidationError) -> str:
         (problem for problem in problems if problem["loc"][:1] == first),
         key=lambda problem: (problem["type"] == "value_error", len(problem["loc"])),
     )
-    keys = [str(part) for part in problem["loc"] if "[" not in str(part) and part not in ("float", "int", "str")]
+    keys = [
+        str(part)
+        for part in problem["loc"]
+        if "[" not in str(part) and str(part).removeprefix("constrained-") not in ("float", "int", "str", "bool")
+    ]
     if problem["type"] == "value_error":
         text = str(problem["ctx"]["error"])
     elif problem["type"] == "missing":

@@ -6,7 +6,15 @@ from pathlib import Path
 from sideband.core.errors import InputError, require
 from sideband.core.output import atomic_file, atomic_folder
 
-KINDS = {"search": "stops", "cms": "cms", "atlas": "atlas", "lhcb": "lhcb", "reweight": "jets", "unfold": "jets"}
+KINDS = {
+    "search": "stops",
+    "cms": "cms",
+    "atlas": "atlas",
+    "lhcb": "lhcb",
+    "aware": "stops",
+    "reweight": "jets",
+    "unfold": "jets",
+}
 KINDS |= dict.fromkeys(["hunt", "boxes", "two-sample"], "anomalies")
 """Each demo, and the module that writes its files."""
 

@@ -172,6 +172,18 @@ class Sample:
         return f"<Sample of {sum(map(len, self.sources)):,} entries from {self.sources[0].label}{more}{cut}>"
 
 
+def cross_section_of(samples: Sequence[Sample]) -> float | None:
+    """Of one process in pb, if all its samples give one and all eras agree."""
+    eras: dict[str, float] = {}
+    for sample in samples:
+        if sample.reading is None or sample.reading.cross_section is None:
+            return None
+        eras[sample.era] = eras.get(sample.era, 0) + sample.reading.cross_section
+    luminosities = {(sample.era, sample.reading and sample.reading.luminosity) for sample in samples}
+    values = list(eras.values())
+    return values[0] if np.allclose(values, values[0], atol=0) and len(luminosities) == len(eras) else None
+
+
 def as_sample(events: Any) -> Sample:
     """A Sample as it is, and anything else as a sample with weights of 1."""
     return events if isinstance(events, Sample) else Sample(events)

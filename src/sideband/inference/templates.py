@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,14 @@ class Templates:
         backgrounds = [each for name, each in channel.templates.items() if name != self.signal]
         sums = np.sum([(each.nominal, each.variance) for each in backgrounds], axis=0)
         return np.vstack([channel.templates[self.signal].nominal, sums])
+
+    def mapped(self, change: Callable[[Template], Template]) -> Templates:
+        """With each process's template in each region changed."""
+        channels = {
+            name: replace(channel, templates={process: change(each) for process, each in channel.templates.items()})
+            for name, channel in self.channels.items()
+        }
+        return replace(self, channels=channels)
 
     def workspace(self) -> Workspace:
         """Standard pyhf JSON. A channel without data observes its background."""

@@ -50,7 +50,8 @@ def _key(classifier: Classifier, code: str, task: Task) -> str:
     digest = xxhash.xxh3_128(json.dumps([code, classifier.describe(), task.seed]).encode())
     pool = task.pool
     counts = (each.counts for each in pool.inputs.particles)
-    fractions = () if pool.fractions is None else (pool.fractions,)
+    fractions: tuple[np.ndarray, ...] = () if pool.fractions is None else (pool.fractions,)
+    fractions += () if pool.inputs.conditions is None else (pool.inputs.conditions,)
     for array in (task.rows, *fractions, pool.labels, pool.weights, pool.ids, *pool.inputs.matrices(), *counts):
         digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()

@@ -14,10 +14,12 @@ from sideband.core.errors import InputError
 from sideband.core.output import file_stems
 from sideband.core.result import Result
 from sideband.core.sections import Cell, Section, Table
+from sideband.learning.adversary import Attack
 from sideband.learning.cuts import BestCut
 from sideband.learning.metrics import Roc
 from sideband.learning.model import Model
 from sideband.learning.studies import Study
+from sideband.learning.tradeoff import Tradeoff, rejection_against_sculpting
 from sideband.learning.validation import Validation
 from sideband.learning.validation_pages import roc_curves, sections, table
 
@@ -34,6 +36,8 @@ class Classification(Result):
     consistency_p: float | None = None
     """That three or more mixtures share one signal and one background."""
     studies: Mapping[str, Study] = field(default_factory=dict)
+    tradeoff: Tradeoff | None = None
+    adversary: Attack | None = None
 
     @property
     def model(self) -> Model:
@@ -60,7 +64,7 @@ class Classification(Result):
     def signal_ratio(self, scores: Array) -> Array:
         """The density ratio of signal to background, from the scores of a model trained on two mixtures."""
         fractions = sorted(each for each in (self.mixtures or {}).values() if each is not None)
-        if len(fractions) != 2 or not self.model.classifier.log_ratio:
+        if len(fractions) != 2 or not self.model.classifier.gives_ratio:
             raise InputError("this needs two mixtures with their fractions, and a score that is their log ratio")
         (poor, rich), ratio = fractions, np.exp(scores)
         above, below = np.maximum(ratio * (1 - poor) - (1 - rich), 0), rich - ratio * poor
@@ -73,12 +77,18 @@ class Classification(Result):
             "yields": self.yields,
             **({"best_cut": self.best_cut.summary()} if self.best_cut else mixed),
             **{name: study.summary() for name, study in self.studies.items()},
+            **({"sculpting": self.tradeoff.summary()} if self.tradeoff else {}),
+            **({"adversary": self.adversary.summary()} if self.adversary else {}),
         }
 
     def tables(self) -> list[Table]:
         if self.best_cut is not None:
             yields = Table("Yields", ("", "Events"), list(self.yields.items()))
-            return [table(self.validation), *self.best_cut.tables(), yields]
+            further = [
+                *([self.tradeoff.table()] if self.tradeoff else ()),
+                *(self.adversary.tables() if self.adversary else ()),
+            ]
+            return [table(self.validation), *self.best_cut.tables(), yields, *further]
         rows = [(name, self.yields[name], fraction) for name, fraction in (self.mixtures or {}).items()]
         tests = Table("Between the mixtures", ("AUC", "Consistency (p)"), [(self.auc_mixed, self.consistency_p)])
         return [table(self.validation), Table("Mixtures", ("", "Events", "Signal fraction"), rows), tests]
@@ -93,7 +103,8 @@ class Classification(Result):
                 "They hold if all the mixtures share one signal and one background"
             )
             text += ", which these do not." if self.consistency_p is not None and self.consistency_p < 0.01 else "."
-        cut = [self.best_cut.section()] if self.best_cut else []
+        cut = [each.section() for each in (self.best_cut, self.tradeoff) if each]
+        cut += self.adversary.sections() if self.adversary else []
         studies = [study.section() for study in self.studies.values()]
         return [Section("Result", text, self.tables()), *cut, *sections(self.validation, bool(self.mixtures)), *studies]
 
@@ -137,6 +148,8 @@ class Comparison(Result):
 
     def sections(self) -> list[Section]:
         curves = roc_curves({name: each.validation for name, each in self.classifiers.items()})
+        if tradeoffs := {name: each.tradeoff for name, each in self.classifiers.items() if each.tradeoff}:
+            curves.append(rejection_against_sculpting(tradeoffs))
         found = [Section("Result", items=[*self.tables(), *curves])]
         drawn: list[list[str]] = []
         for name, each in self.classifiers.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, Self, TypeAlias
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 
 class Predictor(Protocol):
-    """A trained classifier. It must pickle, and an event's score must not depend on other events."""
+    """A trained classifier. It must pickle, and an event's score must not depend on other events.
+
+    It may also have ``gradients(inputs, context)``, which gives the score's derivatives in the shape of the inputs.
+    """
 
     def predict(self, inputs: Inputs, context: Context) -> Array:
         """The log-odds of signal for each event, using at most ``context.threads`` threads."""
@@ -60,6 +63,8 @@ class Classifier(Recipe):
     """Whether the score estimates the log density ratio. A method that only ranks sets this to False."""
     signed_weights: ClassVar[bool] = False
     """Whether ``train`` wants negative weights as they are. Otherwise the core removes them without bias."""
+    is_smooth: ClassVar[bool] = False
+    """Whether the score changes smoothly with its inputs, and so needs no interpolation in a ``parameter``."""
     space: ClassVar[Mapping[str, Any]] = {}
     """What ``tune: true`` varies, written as a user would write ``tune``."""
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
@@ -69,6 +74,10 @@ class Classifier(Recipe):
     """Expressions with one value per event."""
     parameter: str | None = None
     """A branch or definition, such as a signal's mass or a nuisance parameter, that the score is a function of."""
+    decorrelate: Several[str] = Field((), max_length=3)
+    """Expressions, such as a mass, that the score is made independent of. It then only ranks."""
+    flat_for: Literal["background", "signal"] = "background"
+    """The class in which it is independent of them."""
     max_events: PositiveInt = 1_000_000
     """The most events of each sample to train on. They are chosen by id, and all events are still scored."""
     validation_fraction: float = Field(0.15, gt=0, le=0.5)
@@ -132,6 +141,16 @@ class Classifier(Recipe):
         """Whether it learns from the signal fractions of mixtures, and not from labels."""
         return False
 
+    @property
+    def decorrelates_itself(self) -> bool:
+        """Whether ``train`` sees to ``decorrelate``, from the inputs' ``conditions``. Otherwise the core does."""
+        return False
+
+    @property
+    def gives_ratio(self) -> bool:
+        """Whether the score of its models is a log ratio."""
+        return self.log_ratio and not self.decorrelate
+
     def supervised(self) -> Classifier:
         """The recipe that learns where weights are negative: this one, unless that cannot learn from labels."""
         return self
@@ -168,7 +187,7 @@ class Classifier(Recipe):
     def wanted(self) -> Wanted:
         from sideband.learning.wanted import Wanted
 
-        return Wanted(self.features, tuple(self.collections()), self.max_events, self.parameter)
+        return Wanted(self.features, tuple(self.collections()), self.max_events, self.parameter, self.decorrelate)
 
     def learn(self, events: Labelled, folds: int, context: Context) -> Model:
         """A model from prepared inputs, for methods that are built on classifiers. Use its ``predict``."""

@@ -7,25 +7,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveFloat, field_validator, model_validator
+from pydantic import PositiveFloat, model_validator
 
 from sideband.core.context import Context
 from sideband.core.errors import InputError, within
-from sideband.core.options import Options, Several
+from sideband.core.options import Several
 from sideband.events.sample import as_samples, named_samples
 from sideband.learning import studies
+from sideband.learning.adversary import attack
+from sideband.learning.candidates import Candidates
 from sideband.learning.classification import Classification, Comparison
 from sideband.learning.classifier import Classifier, Values
 from sideband.learning.cuts import BestCut, Figure, Sculpting
 from sideband.learning.mixtures import Mixtures, consistency
-from sideband.learning.training import Folds, Training
+from sideband.learning.tradeoff import Tradeoff
+from sideband.learning.training import Training
 from sideband.learning.validation import Validation
 
 
-class ClassifyOptions(Options):
-    classifier: Classifier | None = None
-    classifiers: dict[str, Classifier] = {}
-    """Several to compare, by name or in a list."""
+class ClassifyOptions(Candidates):
     figure: Figure = "punzi"
     """The figure of merit of the best cut."""
     sigma: PositiveFloat = 3.0
@@ -38,7 +38,6 @@ class ClassifyOptions(Options):
     """Options of the classifier, each with the values to train with."""
     purity: studies.Purity | None = None
     """A study of training on mixtures that are made from the labelled events."""
-    folds: Folds = 5
 
     @model_validator(mode="before")
     @classmethod
@@ -46,40 +45,20 @@ class ClassifyOptions(Options):
         if not isinstance(options, dict):
             return options
         options = dict(options)
-        if isinstance(options.get("classifier"), list | tuple):
-            options["classifiers"] = options.pop("classifier")
         for key, default in (("learning_curve", (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)), ("purity", {})):
             if isinstance(options.get(key), bool):
                 options[key] = default if options[key] else None
         return {key: value for key, value in options.items() if value is not None}
 
-    @field_validator("classifiers", mode="before")
-    @classmethod
-    def _named_by_method(cls, listed: Any) -> Any:
-        if not isinstance(listed, list | tuple):
-            return listed
-        methods = [
-            str(each.get("method") if isinstance(each, dict) else getattr(each, "name", each)) for each in listed
-        ]
-        names = (
-            f"{name} {methods[: at + 1].count(name)}" if methods.count(name) > 1 else name
-            for at, name in enumerate(methods)
-        )
-        return dict(zip(names, listed, strict=True))
-
     @model_validator(mode="after")
     def _usable(self) -> ClassifyOptions:
-        if (self.classifier is None) == (not self.classifiers):
+        if not self.recipes:
             raise InputError("give either a 'classifier' or several 'classifiers'")
         with within("complexity"):
             for recipe in self.recipes.values():
                 for option, values in self.complexity.items():
                     recipe.require_variable(option, values)
         return self
-
-    @property
-    def recipes(self) -> dict[str, Classifier]:
-        return self.classifiers if self.classifier is None else {"": self.classifier}
 
 
 def classify(
@@ -95,13 +74,19 @@ def classify(
     if not (signal is None) == (background is None) == (mixtures is not None):
         raise InputError("give either a signal and its backgrounds, or 'mixtures'")
     mixed = None if mixtures is None else Mixtures.of(mixtures)
-    if mixed and (chosen.mass or chosen.purity):
-        raise InputError("'mass' and 'purity' need a labelled signal and background, not mixtures")
+    if mixed and (
+        chosen.mass or chosen.purity or chosen.adversary or any(each.decorrelate for each in chosen.recipes.values())
+    ):
+        raise InputError(
+            "'mass', 'purity', 'adversary' and 'decorrelate' need a labelled signal and background, not mixtures"
+        )
     for name, recipe in chosen.recipes.items():
         with within(name and f"classifier {name!r}"):
             recipe.require_ready(has_fractions=bool(chosen.purity or (mixed and mixed.fractions)))
             for sample in as_samples(list(mixed.events) if mixed else [signal, background]):
                 recipe.wanted().check(sample, chosen.mass)
+            if chosen.adversary:
+                chosen.adversary.check(recipe, as_samples([signal, background]))
     results = {}
     for name, recipe in chosen.recipes.items():
         with within(name and f"classifier {name!r}"):
@@ -130,7 +115,22 @@ def _on_labels(
     named = named_samples({"signal": [signal], "background": [background]})
     for (path, _), total in zip(named, training.yields, strict=True):
         yields[path[:2][-1]] += total  # type: ignore[assignment]
-    return Classification(validation, dict(yields), cut, studies=_studies(training, chosen, context))
+    variables = (
+        {}
+        if events.inputs.conditions is None
+        else dict(zip(recipe.decorrelate, events.inputs.conditions.T, strict=True))
+    )
+    variables |= {} if events.spectator is None else {str(chosen.mass): events.spectator}
+    return Classification(
+        validation,
+        dict(yields),
+        cut,
+        studies=_studies(training, chosen, context),
+        tradeoff=Tradeoff.of(validation, variables) if variables else None,
+        adversary=attack(validation.model, signal, background, context=context, **dict(chosen.adversary))
+        if chosen.adversary
+        else None,
+    )
 
 
 def _on_mixtures(recipe: Classifier, mixed: Mixtures, chosen: ClassifyOptions, context: Context) -> Classification:

@@ -25,6 +25,8 @@ from sideband.learning.task import Labelled
 from sideband.learning.vocabulary import Vocabulary
 from sideband.learning.wanted import Wanted
 
+_GRID = 50
+
 
 @dataclass(frozen=True, repr=False, kw_only=True, eq=False)
 class Fitted(Learnt):
@@ -34,8 +36,8 @@ class Fitted(Learnt):
 
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     known: Known = field(default_factory=Known)
-    span: tuple[float, float] | None = None
-    """The range of the parameter in training."""
+    grid: tuple[float, ...] = ()
+    """The parameter's values in training, or even steps over their range if there were many."""
     value: float | None = None
     """Of the parameter. By default, each event has its own."""
 
@@ -60,16 +62,20 @@ class Fitted(Learnt):
     def _restore(cls, state: Mapping[str, Any], **shared: Any) -> Self: ...
 
     @property
+    def span(self) -> tuple[float, float] | None:
+        return (self.grid[0], self.grid[-1]) if self.grid else None
+
+    @property
     def wanted(self) -> Wanted:
         return self.recipe.wanted()
 
     @staticmethod
     def recalling(wanted: Wanted, samples: Sequence[Sample], events: Labelled) -> dict[str, Any]:
         """The fields that a model takes from the samples that it was trained on."""
-        values = events.inputs.features[:, -1:]
+        values = np.unique(events.inputs.features[:, -1]).tolist() if wanted.parameter else []
         return {
             "vocabulary": Vocabulary.of(wanted, samples) if samples else Vocabulary(),
-            "span": None if wanted.parameter is None else (float(values.min()), float(values.max())),
+            "grid": tuple(values if len(values) <= _GRID else np.linspace(values[0], values[-1], _GRID + 1).tolist()),
         }
 
     def knowing(self, *samples: Sample) -> Self:
@@ -96,9 +102,9 @@ class Fitted(Learnt):
 
     def inputs(self, chunk: Chunk) -> Inputs:
         """The inputs of a chunk's selected events."""
-        return self._inputs(self.vocabulary.frame(chunk))
+        return self.inputs_of(self.vocabulary.frame(chunk))
 
-    def _inputs(self, frame: Frame) -> Inputs:
+    def inputs_of(self, frame: Frame) -> Inputs:
         inputs = self.wanted.evaluate(frame, self.value)
         if self.span is not None:
             self._require_within(inputs.features[:, -1])
@@ -110,7 +116,7 @@ class Fitted(Learnt):
         return self._column(frame.marked(self.vocabulary.missing).redefined(self.vocabulary.definitions), ids)
 
     def _column(self, frame: Frame, ids: Array | None) -> Array:
-        return self.predict(self._inputs(frame), ids, Context())
+        return self.predict(self.inputs_of(frame), ids, Context())
 
     def of_chunk(self, chunk: Chunk, unseen: bool, context: Context) -> Array:
         """Its values for a chunk's selected events."""
@@ -127,14 +133,14 @@ class Fitted(Learnt):
     def state(self) -> dict[str, Any]:
         """JSON data and arrays, from which ``restore`` makes this model again."""
         shared = {"vocabulary": self.vocabulary.model_dump(), "ids": self.known.rules}
-        parameter = {"span": self.span, "value": self.value}
+        parameter = {"grid": self.grid, "value": self.value}
         return {"kind": self.kind, "recipe": self.recipe.describe(), **shared, **parameter, **self._state()}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> Self:
         vocabulary, known = Vocabulary(**state["vocabulary"]), Known(rules=state["ids"])
-        span = state["span"] and (float(state["span"][0]), float(state["span"][1]))
-        return cls._restore(state, vocabulary=vocabulary, known=known, span=span, value=state["value"])
+        grid = tuple(map(float, state["grid"]))
+        return cls._restore(state, vocabulary=vocabulary, known=known, grid=grid, value=state["value"])
 
     def save(self, path: PathLike) -> None:
         """Write the model file, which ``sideband.load`` reads."""

@@ -41,6 +41,8 @@ class Inputs:
 
     features: Array
     particles: tuple[Particles, ...] = ()
+    conditions: Array | None = None
+    """A matrix of what the score should be independent of. These are no inputs of the classifier."""
 
     @classmethod
     def evaluate(cls, frame: Frame, features: Sequence[str], collections: Sequence[Sequence[str]]) -> Inputs:
@@ -53,14 +55,17 @@ class Inputs:
             Particles(np.concatenate([p.values for p in same]), np.concatenate([p.counts for p in same]))
             for same in zip(*(part.particles for part in parts), strict=True)
         )
-        return cls(np.concatenate([part.features for part in parts]), tuple(particles))
+        conditions = [part.conditions for part in parts if part.conditions is not None]
+        features = np.concatenate([part.features for part in parts])
+        return cls(features, tuple(particles), np.concatenate(conditions) if conditions else None)
 
     def __len__(self) -> int:
         return len(self.features)
 
     def take(self, rows: Array) -> Inputs:
         """The events at these positions."""
-        return Inputs(self.features.take(rows, axis=0), tuple(each.take(rows) for each in self.particles))
+        conditions = None if self.conditions is None else self.conditions[rows]
+        return Inputs(self.features.take(rows, axis=0), tuple(each.take(rows) for each in self.particles), conditions)
 
     def blocks(self, size: int) -> Iterator[Inputs]:
         """The events in order, so many at a time."""

@@ -48,6 +48,12 @@ class Roc:
         enough[-1] = True
         return np.flatnonzero(enough)
 
+    def rejections(self) -> tuple[Array, Array]:
+        """A few hundred of the reliable signal efficiencies, and 1 over the background's at each."""
+        signal, background = (each[self.reliable] for each in self.efficiencies)
+        drawn = np.unique(np.searchsorted(np.maximum.accumulate(signal), np.linspace(0, 1 - 1e-9, 300)))
+        return signal[drawn], 1 / background[drawn]
+
     def influence(self, labels: Array, weights: Array, ids: Array) -> Array:
         """How far each event moves the AUC, its candidates taken together. The norm of these is DeLong's error."""
         signal, background = ((each + np.r_[0, each[:-1]]) / 2 for each in self.efficiencies)

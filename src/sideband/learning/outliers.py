@@ -104,12 +104,14 @@ class Outliers(Result):
     context: Context
 
     local_z = global_z = global_p = None
+    warnings = ()
 
     def summary(self) -> dict[str, Any]:
         return {
             "local_z": None,
             "global_z": None,
             "global_p": None,
+            "warnings": [],
             "events": len(self.scores),
             "unusual": self.unusual,
         }

@@ -26,7 +26,7 @@ class Routing(Options):
     In k-fold training, fold i has the members that did not train on it.
     """
 
-    members: tuple[tuple[int, ...], ...] = Field(((0,),), min_length=1)
+    members: tuple[tuple[int, ...], ...] = Field(default=((0,),), min_length=1)
     salt: str = "fold"
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -12,10 +13,11 @@ from sideband.core.context import Context
 from sideband.core.errors import InputError
 from sideband.events.sample import Sample, as_samples
 from sideband.learning.classifier import Classifier
-from sideband.learning.members import MAX_FOLDS, train_members
+from sideband.learning.members import MAX_FOLDS, nested_folds, with_members
 from sideband.learning.mixtures import Mixtures
 from sideband.learning.model import Model
 from sideband.learning.task import Labelled
+from sideband.learning.tuning import Measure, Nested
 
 Folds = Annotated[int, Field(ge=2, le=MAX_FOLDS)]
 
@@ -50,18 +52,24 @@ class Training:
         events = wanted.completed(mixtures.labelled([each for each, _ in gathered], not classifier.takes_fractions))
         return cls(classifier, [each for own in samples for each in own], events, [sum(own) for _, own in gathered])
 
-    def fit(self, folds: int, context: Context, among: Array | bool = True) -> Model:
-        """The model with so many folds, trained on the events of a mask."""
+    def _nested(self, folds: int, context: Context, among: Array | bool, measure: Measure | None) -> list[Nested]:
         self.classifier.require_ready(has_fractions=self.events.fractions is not None)
-        members, routing, tuned = train_members(self.classifier, self.events, folds, context, among)
-        model = Model(
-            self.classifier,
-            members,
-            routing,
-            tuned,
-            **Model.recalling(self.classifier.wanted(), self.samples, self.events),
-        )
-        return model.knowing(*self.samples)
+        shared = Model.recalling(self.classifier.wanted(), self.samples, self.events)
+        blank = Model.blank(self.classifier, **shared)
+        return nested_folds(blank, self.events, folds, context, among, measure)
+
+    def fit(self, folds: int, context: Context, among: Array | bool = True, measure: Measure | None = None) -> Model:
+        """The model with so many folds, trained on the events of a mask. Tuning goes by the measure, or the AUC."""
+        model = with_members(self._nested(folds, context, among, measure), context)
+        return model.flattened(self.events, context).knowing(*self.samples)
+
+    def inner_measures(self, folds: int, context: Context, measure: Measure | None) -> Iterator[float]:
+        """For each fold, the untuned classifier's measure in inner folds of the events that it trains on."""
+        return context.map(_judged, self._nested(folds, context, True, measure), "Comparing")
+
+
+def _judged(nested: Nested, context: Context) -> float:
+    return nested.judge({}, context)
 
 
 @dataclass(frozen=True)

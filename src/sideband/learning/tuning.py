@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,32 +13,62 @@ from sideband.core.errors import FitError
 from sideband.learning.cache import train_or_recall
 from sideband.learning.classifier import Classifier, Range
 from sideband.learning.metrics import Roc
-from sideband.learning.routing import fold_of
-from sideband.learning.task import Task
+from sideband.learning.model import Model
+from sideband.learning.routing import Routing, fold_of
+from sideband.learning.task import Labelled, Task
+
+Measure: TypeAlias = Callable[[Model, Labelled, Sequence[bool], Context], float]
+"""How good a model is, the higher the better, on some events. They are those of the outer folds that are marked."""
 
 
-def tune(classifier: Classifier, task: Task, context: Context) -> dict[str, Any]:
-    """The options with the best AUC in inner folds. The first trial is the recipe's own, if the space allows it."""
+def _auc(model: Model, events: Labelled, folds: Sequence[bool], context: Context) -> float:
+    scores, inner = (
+        model.predict(events.inputs, events.ids, context),
+        fold_of(events.ids, model.routing.folds, model.routing.salt),
+    )
+    parts = (inner == number for number in range(model.routing.folds))
+    return float(np.mean([Roc.of(scores[rows], events.labels[rows], events.weights[rows]).auc for rows in parts]))
+
+
+@dataclass(frozen=True)
+class Nested:
+    """The inner folds of one outer fold's training events."""
+
+    blank: Model
+    """The model that is being trained, still without members."""
+    task: Task
+    folds: Sequence[bool]
+    measure: Measure | None
+
+    def judge(self, options: dict[str, Any], context: Context) -> float:
+        """The measure of the classifier with these options."""
+        classifier, task = self.blank.classifier.with_options(options), self.task
+        routing = Routing(members=tuple((number,) for number in range(classifier.inner_folds)), salt="inner fold")
+        fold, events = fold_of(task.pool.ids, routing.folds, routing.salt), task.pool.where(task.rows)
+        for number in range(routing.folds):
+            task.pool.times(task.rows & (fold == number)).require_both_classes(" in an inner fold")
+        tasks = [replace(task, rows=task.rows & (fold != number)) for number in range(routing.folds)]
+        members = tuple(train_or_recall(classifier, tasks, context))
+        model = replace(self.blank, classifier=classifier, members=members, routing=routing).flattened(events, context)
+        return (self.measure or _auc)(model, events, self.folds, context)
+
+
+def tune(nested: Nested, context: Context) -> dict[str, Any]:
+    """The options that are best in inner folds. The first trial is the recipe's own, if the space allows it."""
     import optuna
 
-    pool, space = task.pool, classifier.tuned_space()
+    classifier, task = nested.blank.classifier, nested.task
+    space = classifier.tuned_space()
     for name, values in space.items():
         if isinstance(values, Range) and isinstance(
             getattr(classifier.with_options({name: values.low}), name, 0), float
         ):
             space = space | {name: values.model_copy(update={"low": float(values.low)})}
-    fold = fold_of(pool.ids, classifier.inner_folds, "inner fold")
-    tasks = [replace(task, rows=task.rows & (fold != number)) for number in range(classifier.inner_folds)]
-    judges = [pool.where(task.rows & (fold == number)) for number in range(classifier.inner_folds)]
-    for events in judges:
-        events.require_both_classes(" in an inner fold")
 
-    def auc(trial: optuna.Trial) -> float:
+    def judge(trial: optuna.Trial) -> float:
         options = {name: _suggested(trial, name, values) for name, values in space.items()}
         trial.set_user_attr("options", options)
-        predictors = train_or_recall(classifier.with_options(options), tasks, context)
-        pairs = zip(predictors, judges, strict=True)
-        return float(np.mean([Roc.of(p.predict(e.inputs, context), e.labels, e.weights).auc for p, e in pairs]))
+        return nested.judge(options, context)
 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -45,7 +76,7 @@ def tune(classifier: Classifier, task: Task, context: Context) -> dict[str, Any]
         sampler = optuna.samplers.TPESampler(seed=task.seed % 2**32, n_startup_trials=max(3, classifier.trials // 3))
         study = optuna.create_study(direction="maximize", sampler=sampler)
         study.enqueue_trial(_own_values(classifier))
-        study.optimize(auc, classifier.trials, catch=[FitError])
+        study.optimize(judge, classifier.trials, catch=[FitError])
     finally:
         optuna.logging.set_verbosity(verbosity)
     if all(trial.value is None for trial in study.trials):

@@ -44,12 +44,10 @@ def sections(validation: Validation, mixed: bool = False) -> list[Section]:
 def roc_curves(validations: Mapping[str, Validation]) -> list[Curves]:
     rejections, improvements = [], []
     for name, each in validations.items():
-        signal, sic = each.sic
-        drawn = np.unique(np.searchsorted(np.maximum.accumulate(signal), np.linspace(0, 1 - 1e-9, 300)))
-        rejection = 1 / each.roc.efficiencies[1][each.roc.reliable][drawn]
+        signal, rejection = each.roc.rejections()
         label = f"{name}: {each.roc.auc:.4f}" if name else f"AUC = {each.roc.auc:.4f} ± {each.auc_error:.4f}"
-        rejections.append(Line(label, signal[drawn], rejection))
-        improvements.append(Line(name, signal[drawn], sic[drawn]))
+        rejections.append(Line(label, signal, rejection))
+        improvements.append(Line(name, signal, signal * np.sqrt(rejection)))
     return [
         Curves("ROC", "Signal efficiency", "1 / background efficiency", rejections, log_y=True),
         Curves("Significance improvement", "Signal efficiency", "SIC = εS / √εB", improvements),

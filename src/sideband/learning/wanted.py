@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -29,6 +29,7 @@ class Wanted:
     """Of each sample. They are chosen by id, and then carry the weight of all."""
     parameter: str | None = None
     """The name of the last feature, if that is a parameter, which not every sample need have."""
+    conditions: tuple[str, ...] = ()
 
     @property
     def expressions(self) -> list[str]:
@@ -37,10 +38,15 @@ class Wanted:
     def evaluate(self, frame: Frame, value: float | None = None) -> Inputs:
         """The inputs, with the parameter at this value or else at each event's own."""
         if self.parameter is None or (value is None and frame.has(self.parameter)):
-            return Inputs.evaluate(frame, self.features, self.collections)
-        inputs = Inputs.evaluate(frame, (*self.features[:-1], "0"), self.collections)
-        inputs.features[:, -1] = np.nan if value is None else value
-        return inputs
+            inputs = Inputs.evaluate(frame, self.features, self.collections)
+        else:
+            inputs = Inputs.evaluate(frame, (*self.features[:-1], "0"), self.collections)
+            inputs.features[:, -1] = np.nan if value is None else value
+        return (
+            replace(inputs, conditions=Inputs.evaluate(frame, self.conditions, ()).features)
+            if self.conditions
+            else inputs
+        )
 
     def finite(self, frame: Frame) -> Inputs:
         """The inputs to train on, of which none may be infinite."""
@@ -75,6 +81,11 @@ class Wanted:
         events.require_both_classes()
         events = events if self.parameter is None else equalised(events, self.parameter)
         self.require_present(events.inputs)
+        for text, values in zip(
+            self.conditions, () if events.inputs.conditions is None else events.inputs.conditions.T, strict=True
+        ):
+            if not np.isfinite(values).all() or values.min() == values.max():
+                raise InputError(f"to decorrelate from {text!r}, it must vary and be finite in every event")
         return events
 
     def require_present(self, inputs: Inputs) -> None:

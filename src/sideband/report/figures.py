@@ -107,7 +107,7 @@ def _(plot: Curves) -> Figure:
             entries[f"±{sigmas}σ"] = axes.fill_between(
                 plot.lines[0].x, low, high, color=shade, linewidth=0, zorder=-sigmas
             )
-    axes.margins(x=0.02 if plot.x_names else 0)
+    axes.margins(x=0.03 if plot.x_names or any(line.style == "points" for line in plot.lines) else 0)
     if plot.log_y:
         axes.set_yscale("log")
         if plot.band is not None:  # room for the legend

@@ -7,7 +7,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sideband.core.errors import InputError
+from sideband.events.sample import Sample
 from sideband.inference.templates import Templates
+from sideband.learning.classifier import Classifier
+from sideband.learning.model import Model
 from sideband.searching.filling import Filled, Filler
 from sideband.systematics.members import Member
 from sideband.systematics.options import Systematic
@@ -59,3 +62,15 @@ def require_some_data(templates: Templates) -> None:
             f"no event of the data is in any region, where {expected:.4g} are expected. "
             "Check the data's files, cuts and 'lumi_mask'."
         )
+
+
+def require_measured(classifier: Classifier, sample: Sample) -> None:
+    """A score that read a nuisance parameter from the simulation would hide its effect, and data have no such value."""
+    with sample.outlines()[0].open() as chunk:
+        for text in Model.blank(classifier).wanted.conditions:
+            (frame := chunk.frame.varied({})).flat(text)
+            if not any(frame.names.resolve(name) or name in chunk.prepared for name in frame.used):
+                raise InputError(
+                    f"the quantile transform needs each event's {text!r}, which the data do not measure. "
+                    "Use a network with 'disco'."
+                )

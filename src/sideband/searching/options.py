@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from sideband.core.errors import InputError
 from sideband.core.options import Expression, Options, Several
 from sideband.inference.backend import Backend
-from sideband.learning.classifier import Classifier
-from sideband.learning.training import Folds
+from sideband.learning.candidates import Candidates
 from sideband.systematics.options import Systematic
 
 MAX_BINS = 1000
@@ -45,10 +44,25 @@ class Train(Options):
     """Conditions on the training events besides the samples' own."""
 
 
-class SearchOptions(Binned):
-    classifier: Classifier | None = None
-    """May be left out if nothing uses its score."""
+class BudgetOptions(Options):
+    bootstraps: int = Field(5, ge=2, le=1000)
+    """Retrainings on a bootstrap of the training events."""
+    seeds: int = Field(5, ge=2, le=1000)
+    """Retrainings with another seed."""
+    simulations: int = Field(50, ge=2, le=10_000)
+    """Resamplings of the simulation, with the model fixed."""
+
+
+class SearchOptions(Binned, Candidates):
+    """The classifier may be left out if nothing uses its score."""
+
     train: Train = Field(default_factory=Train)
+    aware: bool | Several[str] = False
+    """Also train on the systematic variations, or on those that are named."""
+    measure: Literal["limit", "auc"] = "limit"
+    """What tuning and the choice of a classifier go by: the expected limit with all systematics, or the AUC."""
+    budget: BudgetOptions | None = None
+    """True adds the uncertainty budget."""
     regions: dict[str, Region | None] = {}
     """Disjoint selections that are fitted together. By default, one that has every event."""
     systematics: dict[str, Systematic] = {}
@@ -59,7 +73,17 @@ class SearchOptions(Binned):
     backend: Backend | None = None
     """By default ``pyhf``, or ``pyhf-toys`` if the sensitive bins have few events."""
     cl: float = Field(0.95, ge=0.5, lt=1)
-    folds: Folds = 5
+
+    @field_validator("budget", mode="before")
+    @classmethod
+    def _switch(cls, budget: Any) -> Any:
+        return {True: {}, False: None}[budget] if isinstance(budget, bool) else budget
+
+    @model_validator(mode="after")
+    def _has_classifier(self) -> SearchOptions:
+        if not self.recipes and (needing := [key for key in ("aware", "budget", "adversary") if getattr(self, key)]):
+            raise InputError(f"{needing[0]!r} needs a 'classifier'")
+        return self
 
     @field_validator("blind", mode="before")
     @classmethod

@@ -16,6 +16,7 @@ from sideband.events.column import Column
 from sideband.events.ids import require_varied
 from sideband.learning.inputs import Inputs
 from sideband.learning.model import Model
+from sideband.learning.routing import fold_of
 from sideband.searching import blind_cut
 from sideband.searching.options import Region
 
@@ -29,6 +30,8 @@ class Layout:
     model: Model | None = None
     other_models: Sequence[Model] = ()
     """Of the other signals. What is blinded for one signal is blinded for all."""
+    folds: Sequence[bool] = ()
+    """If given, only the events of the marked folds are in any region."""
 
 
 class Placed:
@@ -60,6 +63,8 @@ class Placed:
     def _inside(self) -> Array:
         """A row for each region."""
         inside = np.ones((len(self.layout.regions), self.frame.length), dtype=bool)
+        if folds := self.layout.folds:
+            inside &= np.array(folds)[fold_of(self.ids, len(folds))]
         for row, (name, region) in zip(inside, self.layout.regions.items(), strict=True):
             with within(f"region {name!r}"):
                 for cut in region.cut:

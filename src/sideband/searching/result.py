@@ -13,17 +13,20 @@ import numpy as np
 
 from sideband.core.result import Result
 from sideband.core.sections import Section, Table
-from sideband.events.sample import Sample
+from sideband.events.sample import Sample, cross_section_of
 from sideband.inference.combine import Datacard
 from sideband.inference.results import Fit, Limit, Significance
 from sideband.inference.templates import Templates
 from sideband.inference.workspace import Workspace
 from sideband.learning import validation_pages
+from sideband.learning.adversary import Attack
 from sideband.learning.model import Model
 from sideband.learning.validation import Validation
 from sideband.searching import pages
 from sideband.searching.assembling import Merged
 from sideband.searching.blinding import Blinded
+from sideband.searching.budget import Budget
+from sideband.searching.choice import Choice
 from sideband.searching.filling import Filled, LowScores
 from sideband.systematics.options import Systematic
 
@@ -48,6 +51,9 @@ class SearchResult(Result):
     systematics: Mapping[str, Systematic]
     merged: Mapping[str, Merged]
     low_scores: tuple[LowScores, Mapping[str, Filled]] | None
+    choice: Choice | None
+    budget: Budget | None
+    adversary: Attack | None
 
     @property
     def model(self) -> Model | None:
@@ -92,14 +98,7 @@ class SearchResult(Result):
     @property
     def cross_section(self) -> float | None:
         """The signal's, in pb, if all its samples give one and all eras agree."""
-        eras: dict[str, float] = {}
-        for sample in self.signal_samples:
-            if sample.reading is None or sample.reading.cross_section is None:
-                return None
-            eras[sample.era] = eras.get(sample.era, 0) + sample.reading.cross_section
-        luminosities = {(sample.era, sample.reading and sample.reading.luminosity) for sample in self.signal_samples}
-        values = list(eras.values())
-        return values[0] if np.allclose(values, values[0], atol=0) and len(luminosities) == len(eras) else None
+        return cross_section_of(self.signal_samples)
 
     @property
     def mass(self) -> float | None:
@@ -144,16 +143,21 @@ class SearchResult(Result):
             "mass": self.mass,
             "regions": self.regions,
             "fit": self.fit.summary() | unmeasured | {"flagged": self.flagged},
+            **(self.choice.summary() if self.choice else {}),
+            **{key: each.summary() for key, each in (("budget", self.budget), ("adversary", self.adversary)) if each},
         }
 
     def tables(self) -> list[Table]:
         tables = [self.limit.table(self.cross_section), self.significance.table()]
         tables += [self.fit.table()] * self.observed
         tables += [validation_pages.table(self.validation)] if self.validation else []
+        tables += [each.table() for each in (self.choice, self.budget) if each]
+        tables += self.adversary.tables() if self.adversary else []
         return tables + ([Table("To check", ("",), [(text,) for text in self.warnings])] if self.warnings else [])
 
     def sections(self) -> list[Section]:
-        return pages.sections(self)
+        further = [each.section() for each in (self.choice, self.budget) if each]
+        return [*pages.sections(self), *further, *(self.adversary.sections() if self.adversary else ())]
 
     def files(self, suffix: str = "") -> dict[str, Callable[[Path], object]]:
         card = Datacard(self.templates, self.workspace, f"templates{suffix}.root")

@@ -50,7 +50,7 @@ class SignalScan(Result):
         return Curves("Limits", "Mass" if by_mass else "Signal", y_label, lines, band, True, () if by_mass else names)
 
     def sections(self) -> list[Section]:
-        text = "Each signal has its own classifier and bins. Significances are local: none counts the other signals."
+        text = "Each signal has its own score and bins. Significances are local: none counts the other signals."
         sections = [Section("Result", text, [*self.tables(), self.plot()])]
         for name, result in self.signals.items():
             sections += [
@@ -66,4 +66,4 @@ class SignalScan(Result):
 
 
 _FEW = 2  # with more signals, each gets only its main sections
-_KEPT = ("Result", "Yields", "Data at low scores", "Regions")
+_KEPT = ("Result", "Yields", "Data at low scores", "Regions", "Uncertainty budget")

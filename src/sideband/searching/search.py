@@ -12,19 +12,23 @@ from sideband.core.context import Context
 from sideband.core.errors import InputError, require, within
 from sideband.core.methods import backend as named_backend
 from sideband.events.sample import Sample, named_samples
-from sideband.inference.templates import Templates
+from sideband.learning.adversary import attack
+from sideband.learning.classifier import Classifier
+from sideband.learning.model import Model
 from sideband.learning.training import Training
 from sideband.learning.validation import Validation
 from sideband.searching import checks
-from sideband.searching.assembling import merged
 from sideband.searching.blinding import Blinded, require_apart
+from sideband.searching.budget import Budget
+from sideband.searching.choice import Choice
+from sideband.searching.expecting import Prediction
 from sideband.searching.filling import Filler
-from sideband.searching.grids import fine_grids, low_scores
 from sideband.searching.options import SearchOptions
 from sideband.searching.placing import Layout
 from sideband.searching.result import SearchResult
 from sideband.searching.scan import SignalScan
 from sideband.searching.statistics import Statistics, default_backend
+from sideband.searching.teaching import Teacher
 from sideband.systematics.members import Member, members
 from sideband.systematics.shifts import Shifts
 
@@ -45,6 +49,14 @@ def _processes(events: Any, role: str) -> dict[str, Any]:
         return {}
     by_name = isinstance(events, Mapping) and all(path for path, _ in named_samples(events))
     return {str(name): each for name, each in events.items()} if by_name and role != "data" else {role: events}
+
+
+@dataclass(frozen=True)
+class Taught:
+    teacher: Teacher
+    training: Training
+    validation: Validation
+    choice: Choice | None
 
 
 @dataclass(frozen=True)
@@ -81,63 +93,84 @@ class Search:
 
     def run(self, context: Context) -> SearchResult | SignalScan:
         options = self.options
-        layout = Layout(options.fitted_regions(), options.blind, options.classifier is not None)
+        layout = Layout(options.fitted_regions(), options.blind, bool(options.recipes))
         self._check(layout, replace(context, executor=None, progress=None))
-        trained, results = {}, {}
-        for name in self.signals if options.classifier else ():
+        taught, results = {}, {}
+        shared: dict[str, tuple[Training, Model]] = {}
+        for name in self.signals if options.recipes else ():
             with within(f"signal {name!r}" if len(self.signals) > 1 else ""):
-                trained[name] = self._train(name, context)
+                taught[name] = self._teach(name, shared, context)
         for name in self.signals:
-            own = trained.get(name)
-            others = [each.model for each in trained.values() if each is not own]
+            own = taught.get(name)
+            others = [each.validation.model for each in taught.values() if each is not own]
             with within(f"signal {name!r}" if len(self.signals) > 1 else ""):
-                results[name] = self._one(
-                    name, own, replace(layout, model=own.model if own else None, other_models=others), context
-                )
+                placed = replace(layout, model=own.validation.model if own else None, other_models=others)
+                results[name] = self._one(name, own, placed, context)
         return SignalScan(results) if len(results) > 1 else next(iter(results.values()))
 
     def _check(self, layout: Layout, context: Context) -> None:
         """Try every expression on every file, before any training."""
         Filler(layout, [np.arange(2.0)] * len(layout.regions)).fill(self.shifts.of, self.data, context, dry=True)
-        if (classifier := self.options.classifier) is not None:
-            classifier.require_ready(has_fractions=False)
-            for sample in self._scored(list(self.shifts.of)):
-                classifier.wanted().check(sample)
+        for name, classifier in self.options.recipes.items():
+            with within(name and f"classifier {name!r}"):
+                classifier.require_ready(has_fractions=False)
+                for sample in self._scored(list(self.shifts.of)):
+                    Model.blank(classifier).wanted.check(sample)
+                checks.require_measured(classifier, self.backgrounds[0].sample)
+                if self.options.adversary:
+                    self.options.adversary.check(classifier, [member.sample for member in self.shifts.of])
 
     def _scored(self, predicted: Sequence[Member]) -> list[Sample]:
         alternatives = (shift.sample for member in predicted for shift in self.shifts.of[member])
         own = [member.sample for member in (*predicted, *self.data)]
         return own + [sample for sample in alternatives if sample is not None]
 
-    def _training(self, signal: str) -> list[list[Member]]:
-        train, classes = self.options.train, []
-        for stated, fitted in ((train.signal, self.signals[signal]), (train.backgrounds, self.backgrounds)):
-            chosen = fitted if stated is None else members(_processes(stated, "training"))
-            classes.append([replace(member, sample=member.sample.where(*train.cut)) for member in chosen])
-        return classes
+    def _prediction(self, signal: str) -> Prediction:
+        return Prediction(self.options, self.signals[signal], self.backgrounds, self.shifts)
 
-    def _train(self, signal: str, context: Context) -> Validation:
-        assert self.options.classifier is not None
-        first, second = ([member.sample for member in each] for each in self._training(signal))
-        training = Training.collect(self.options.classifier, first, second, context)
-        model = training.fit(self.options.folds, context).knowing(
-            *self._scored([*self.signals[signal], *self.backgrounds])
+    def _teacher(self, signal: str, classifier: Classifier) -> Teacher:
+        """A classifier with a parameter learns from all the signals."""
+        options, everyone = self.options, [member for own in self.signals.values() for member in own]
+        fitted = everyone if classifier.parameter else self.signals[signal], self.backgrounds
+        stated = zip((options.train.signal, options.train.backgrounds), fitted, strict=True)
+        first, second = (own if events is None else members(_processes(events, "training")) for events, own in stated)
+        shifts = self.shifts.of
+        if others := [member for member in (*first, *second) if member not in shifts]:
+            systematics = options.systematics if options.aware or options.budget else {}
+            shifts = Shifts.plan(systematics, [*shifts, *others]).of
+        return Teacher(
+            classifier, self._prediction(signal), first, second, shifts, self._scored([*fitted[0], *fitted[1]])
         )
-        return Validation.of(model, training.events, context)
 
-    def _one(self, signal: str, validation: Validation | None, layout: Layout, context: Context) -> SearchResult:
-        options, predicted = self.options, [*self.signals[signal], *self.backgrounds]
-        trained = [member for each in self._training(signal) for member in each if validation]
-        require_apart(layout, predicted, trained, self.data, context)
-        grids = fine_grids(layout, (self.signals[signal], self.backgrounds), validation, context)
-        filler = Filler(layout, grids, low_scores(validation) if validation and self.data else None)
-        filled = filler.fill({member: self.shifts.of[member] for member in predicted}, self.data, context)
-        backgrounds = list(dict.fromkeys(member.process for member in self.backgrounds))
+    def _teach(self, signal: str, shared: dict[str, tuple[Training, Model]], context: Context) -> Taught:
+        """``shared`` keeps the trainings that serve every signal."""
+        teachers = {name: self._teacher(signal, each) for name, each in self.options.recipes.items()}
+        choice, aware = None, self.options.aware
+        if len(teachers) > 1:
+            measured = {
+                n: np.fromiter(t.inner_measures(t.collect(aware, context), context), float) for n, t in teachers.items()
+            }
+            choice = Choice(self.options.measure, measured)
+        teacher = teachers[best := choice.best if choice else next(iter(teachers))]
+        if best not in shared or not teacher.classifier.parameter:
+            shared[best] = (training := teacher.collect(aware, context)), teacher.fit(training, context)
+        training, model = shared[best]
+        return Taught(teacher, training, teacher.validation(model, training, context), choice)
+
+    def _one(self, signal: str, taught: Taught | None, layout: Layout, context: Context) -> SearchResult:
+        options, prediction = self.options, self._prediction(signal)
+        validation, data = taught.validation if taught else None, self.data[0].process if self.data else None
+        trained = taught.teacher.members() if taught else []
+        require_apart(layout, [*prediction.signal, *self.backgrounds], trained, self.data, context)
+        filler, filled = prediction.fill(layout, validation, self.data, context)
         checks.require_sound_subtractions(self.backgrounds, self.shifts.systematics, filler, filled)
-        regions = merged(filler, filled, signal, backgrounds)
-        data = self.data[0].process if self.data else None
-        channels = {n: r.channel([signal, *backgrounds], data, self.shifts.systematics) for n, r in regions.items()}
-        templates = Templates(channels, signal, options.floating)
+        regions, templates = prediction.templates(filler, filled, data)
+        budget = adversary = None
+        if taught and options.budget:
+            budget = Budget.of(options.budget, taught.teacher, taught.training, taught.validation, context)
+        if taught and options.adversary:
+            classes = ([member.sample for member in each] for each in (prediction.signal, self.backgrounds))
+            adversary = attack(taught.validation.model, *classes, context=context, **dict(options.adversary))
 
         backend, blinded = options.backend or default_backend(templates), None
         if self.data and options.blind:
@@ -159,4 +192,7 @@ class Search:
             systematics=self.shifts.systematics,
             merged=regions,
             low_scores=(filler.low, filled) if filler.low else None,
+            choice=taught.choice if taught else None,
+            budget=budget,
+            adversary=adversary,
         )

@@ -102,6 +102,13 @@ def _held_out_factors(pair: Pair, model: Reweighting, context: Context) -> Array
         if model.recipe.cross_folds == 1:
             own = replace(model, ratio=model.recipe.learn(events.where(folds != fold), context))
         factors[rows] = own.predict(held.inputs, held.ids, context, held.weights)
+    if model.recipe.cross_folds == 1:  # the yield is that of the model, which has seen all the folds
+        source = events.where(rows := events.labels == 0)
+        factors[rows] *= (
+            model.predict(source.inputs, source.ids, context, source.weights)
+            @ source.weights
+            / (factors[rows] @ source.weights)
+        )
     return factors
 
 

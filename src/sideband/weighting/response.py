@@ -107,6 +107,21 @@ class Response:
         sets = {name: each for name in ("truth", "reco", "data", "background") if (each := getattr(self, name))}
         return replace(self, **{name: each.renumbered(salt) for name, each in sets.items()})
 
+    def require_covered(self, reco: Sequence[str]) -> None:
+        """Raise if some of the data lie where there is no simulation, and so nothing to weight."""
+        others = [self.reco] + ([] if self.background is None else [self.background])
+        known = np.concatenate([each.inputs.features for each in others])
+        for text, low, high, values in zip(
+            reco, np.fmin.reduce(known), np.fmax.reduce(known), self.data.inputs.features.T, strict=False
+        ):
+            if (share := np.average((values < low) | (values > high), weights=self.data.weights)) > 0.01 + 10 / len(
+                known
+            ):
+                raise InputError(
+                    f"{share:.1%} of the data have {text!r} outside {low:g} to {high:g}, which is all that the "
+                    "simulation covers. Check the units, or narrow pass_reco."
+                )
+
     def require_related(self, truth: Sequence[str], reco: Sequence[str]) -> None:
         """Raise if the columns are in different orders, or belong to different events."""
         columns = np.hstack([each.inputs.features[:20_000] for each in self.pairs])

@@ -88,7 +88,7 @@ class Reweighting(Fitted):
 
     def _column(self, frame: Frame, ids: Array | None) -> Array:
         weights = self._weights(frame) if self.reweighter.is_one_sample else None
-        return self.predict(self._inputs(frame), ids, Context(), weights)
+        return self.predict(self.inputs_of(frame), ids, Context(), weights)
 
     def _weights(self, frame: Frame) -> Array:
         if not self.weight or not all(map(frame.has, set(self.weight) & {"_weight"})):

@@ -80,6 +80,7 @@ def unfold(
 
     measured, _ = levels[1].read(observed, "data", context)
     response = Response.read(levels, *nominal, measured, context)
+    response.require_covered(unfolder.reco)
     response.require_related(unfolder.truth, unfolder.reco)
     tasks = [("seed", number) for number in range(unfolder.seeds)]
     tasks += [(kind, number) for kind in ("data", "simulation") for number in range(unfolder.bootstraps)]
