@@ -58,10 +58,16 @@ class Study:
 def study(
     recipe: CwolaHunt, name: str, windows: Sequence[Window], data: sb.Labelled, signal: sb.Labelled, context: sb.Context
 ) -> Study:
-    def sensitivity(window: Window) -> float:
-        return _inside(window, signal) / np.sqrt(_inside(window, data))
+    def sensitivity(window: Window, spill: float = 0.0) -> float:
+        """S / sqrt(B), less some multiple of the signal that raises the sidebands' prediction."""
+        near = signal.where(window.near(signal))
+        counts, beside = (
+            window.counts(near, near.weights),
+            np.convolve(window.inside, [1, 1, 1], "same") * ~window.inside > 0,
+        )
+        return float(counts[window.inside].sum() - spill * counts[beside].sum()) / np.sqrt(_inside(window, data))
 
-    window = max(windows, key=sensitivity)
+    window = max(windows, key=partial(sensitivity, spill=1.5))
     if not sensitivity(window) > 0:
         raise sb.InputError(f"the signal {name!r} has no events in any window of the range")
     signal, data = (each.where(window.near(each)) for each in (signal, data))
