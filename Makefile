@@ -25,5 +25,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/development: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[corrections,flows,sklearn,torch,tuning,dev]'
+	$(INSTALL) --editable '.[coffea,corrections,dask,flows,onnx,sklearn,torch,tuning,dev]'
 	touch $@ .venv/runtime

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import sideband as sb
-from sideband.demo.making import make
+from sideband.demo.making import make_demo
 
 STRENGTH = 4
 
@@ -21,7 +21,7 @@ def main(samples=25):
         fits = []
         for seed in range(samples):
             with tempfile.TemporaryDirectory() as scratch:
-                job = make(kind, Path(scratch), STRENGTH, seed)
+                job = make_demo(kind, Path(scratch), STRENGTH, seed)
                 job.write_text(re.sub(r"  blind: .*\n", "", job.read_text()))
                 fit = sb.run(job).fit
             fits.append((fit.values["mu"], fit.errors["mu"]))

@@ -7,12 +7,12 @@ import numpy as np
 import pyhf
 
 import sideband as sb
-from sideband.demo.making import make
+from sideband.demo.making import make_demo
 
 EXPERIMENTS = 1000
 
 with tempfile.TemporaryDirectory() as scratch:
-    result = sb.run(make("search", Path(scratch)))
+    result = sb.run(make_demo("search", Path(scratch)))
 truth, backend = 2 * result.limit.expected[2], sb.backend(result.backend)
 model = pyhf.Workspace(result.workspace).model()
 config = model.config

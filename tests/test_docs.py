@@ -1,18 +1,24 @@
 import re
-import runpy
 import shutil
 import sys
 import types
 from importlib import resources
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pytest
 
 import sideband as sb
-from sideband.demo.making import KINDS, make
+from sideband.demo.making import KINDS, make_demo
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "tutorials/README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 
 
 def blocks(page, language):
@@ -22,7 +28,7 @@ def blocks(page, language):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    *_, job = (make(kind, folder) for kind in ("reweight", "hunt", "search"))
+    *_, job = (make_demo(kind, folder) for kind in ("reweight", "hunt", "search"))
     sb.run(job).files()["workspace.json"](job.with_name("workspace.json"))
     return job.parent
 
@@ -59,10 +65,11 @@ def test_links_lead_somewhere():
             assert not anchor or re.search(rf"^#+ {anchor.replace('-', '.')}$", linked.read_text(), re.I | re.M), anchor
 
 
-def test_the_tutorial_shows_what_it_says(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(ROOT / "tutorials/first_search.py"))
-    counting, spectrum, classifier = map(
-        float, re.findall(r"^(?:counting|mt|BDT) (\S+)", capsys.readouterr().out, re.M)
-    )
-    assert classifier < spectrum < counting and classifier < 1 < counting
+@pytest.mark.parametrize("path", sorted((ROOT / "tutorials").glob("*.ipynb")), ids=lambda path: path.stem)
+def test_a_tutorial_runs_and_draws(path, tmp_path):
+    """Each asserts what its text claims."""
+    notebook = nbformat.read(path, 4)
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("<img" in output.get("data", {}).get("text/html", "") for output in outputs)
+    assert path.name in (ROOT / "tutorials/README.md").read_text()

@@ -10,7 +10,7 @@ import uproot
 
 import sideband as sb
 from sideband.demo import atlas, cms
-from sideband.demo.making import make
+from sideband.demo.making import make_demo
 from sideband.demo.nanoaod import write_trees
 
 CROSS_SECTIONS = {"stop": 0.012, "ttbar": 9.0, "single_top": 1.5, "wjets": 4.0}
@@ -35,7 +35,7 @@ def test_the_demo_ends_with_a_limit_and_a_report(cli, tmp_path):
 
 @pytest.fixture(scope="module")
 def cms_job(tmp_path_factory):
-    job = make("cms", tmp_path_factory.mktemp("cms"), STRENGTH)
+    job = make_demo("cms", tmp_path_factory.mktemp("cms"), STRENGTH)
     return job, sb.run(job, job.parent / "out")
 
 
@@ -126,7 +126,7 @@ def test_cms_blinded_data_change_no_result_or_plot(cms_job, tmp_path):
 
 @pytest.fixture(scope="module")
 def atlas_job(tmp_path_factory):
-    job = make("atlas", tmp_path_factory.mktemp("atlas"), STRENGTH)
+    job = make_demo("atlas", tmp_path_factory.mktemp("atlas"), STRENGTH)
     return job, sb.run(job, job.parent / "out")
 
 
@@ -176,7 +176,7 @@ def test_atlas_blinded_data_change_no_result_or_plot(atlas_job, tmp_path):
 
 
 def test_lhcb(tmp_path):
-    result = sb.run(make("lhcb", tmp_path), tmp_path)
+    result = sb.run(make_demo("lhcb", tmp_path), tmp_path)
     simulation, data = (
         uproot.open(tmp_path / f"demo_files/{n}.root")["B2KMuMu/DecayTree"].arrays() for n in ("simulation", "data")
     )

@@ -287,3 +287,51 @@ def test_the_demo_gains_from_aware_training(cli, tmp_path):
 def test_mistakes_are_explained(options, message):
     with pytest.raises(sb.InputError, match=message):
         search(options.pop("classifier", quick("a", "b")), 600, **options)
+
+
+def test_a_parameterised_score_is_flat_at_each_value_and_beyond_the_training_cut():
+    signals = {f"m{m}": sb.Sample(gaussian(m, 3000, m + 5, 0.4), define={"m": str(m)}, weight=0.01) for m in (-1, 1)}
+    background, recipe = gaussian(0, 30_000, 1), quick(decorrelate="x + y / 2", parameter="m")
+    for train in ({}, {"cut": "x < 1.2"}):
+        scan = sb.search(signals, {"b": background}, classifier=recipe, folds=2, train=train, backend="pyhf")
+        for result in scan.signals.values():
+            quarters = np.split(
+                (result.model.score(background) > norm.ppf(0.8))[np.argsort(background["x"] + background["y"] / 2)], 4
+            )
+            assert np.mean(quarters, axis=1) == pytest.approx([0.2] * 4, abs=0.035)
+
+
+def test_variants_without_ids_must_match_row_by_row(write_tree):
+    columns = {key: gaussian(0, 1000, 1)[key] for key in ("x", "y")}
+    same, shuffled = ({key: 1.01 * values[::step] for key, values in columns.items()} for step in (1, -1))
+    background = sb.read(write_tree("b.root", columns, same=same, shuffled=shuffled) + ":Events")
+
+    def run(tree):
+        systematics = {"it": {"samples": "b", "up": {"tree": tree}}}
+        return sb.search(
+            gaussian(1, 1000, 2), {"b": background}, classifier=quick(), systematics=systematics, aware=True, folds=2
+        )
+
+    assert run("same").auc > 0.7
+    with pytest.raises(sb.InputError, match="do not match the nominal ones row by row"):
+        run("shuffled")
+
+
+def test_a_candidate_that_empties_a_region_loses():
+    recipes = {"timid": quick("a", trees=1, learning_rate=0.01), "bold": quick("a")}
+    assert search(None, 2000, classifiers=recipes, regions={"high": {"cut": "score > 0.5"}}).summary()["best"] == "bold"
+
+
+def test_a_variation_of_a_background_from_data_may_not_reach_blinded_data():
+    data = sb.Sample(gaussian(0, 4000, 1), define={"isolated": "y < 0"}, cut="isolated")
+    fakes = sb.from_data(data, define={"isolated": "y >= 0"})
+    wider = {"edge": {"samples": "fakes", "up": {"columns": {"isolated": "y >= -0.3"}}}}
+    with pytest.raises(sb.InputError, match="would use blinded data"):
+        sb.search(
+            sb.Sample(gaussian(2, 500, 2), weight=0.1),
+            {"fakes": fakes},
+            data,
+            observable="x",
+            blind="x > 1",
+            systematics=wider,
+        )

@@ -9,6 +9,8 @@ A deficit lies in the tail of both, so it gets a third set of toys, drawn from b
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri_exp
 
@@ -22,15 +24,25 @@ _TIE = 1e-6  # test statistics this near are equal, as they are for equal counts
 _DEFICIT = 0.1  # the share of the background's toys beyond the data
 _FEWEST = 20  # toys that a tail must have; data beyond those count as being at them, which weakens the limit
 _RESAMPLES = 40
+_BLOCK = 1000  # toys in a worker's task
 
 
 class _Ensemble:
     """The toys of one hypothesis, and their free fits."""
 
-    def __init__(self, fitter: Minuit, truth: Array, expected: Array, count: int, seed: list[int]) -> None:
-        self.fitter, self.truth, self.expected = fitter, truth, expected
-        self.data = fitter.model.sample(expected, count, np.random.default_rng(seed))
-        self.minima, self.best = fitter.minimise(self.data, truth)
+    def __init__(
+        self, fitter: Minuit, truth: Array, expected: Array, count: int, stream: int, context: sb.Context
+    ) -> None:
+        self.fitter, self.truth, self.expected, self._context = fitter, truth, expected, context
+        self.data = fitter.model.sample(expected, count, np.random.default_rng([context.seed, stream]))
+        self.minima, self.best = self._fits(self.data, np.tile(truth, (count, 1)), None)
+
+    def _fits(self, data: Array, start: Array, strength: float | None) -> tuple[Array, Array]:
+        blocks = [
+            (data[first : first + _BLOCK], start[first : first + _BLOCK]) for first in range(0, len(data), _BLOCK)
+        ]
+        minima, best = zip(*self._context.map(partial(_fit_block, self.fitter, strength), blocks), strict=True)
+        return np.concatenate(minima), np.concatenate(best)
 
     def q(self, strength: float, reference: Array) -> Array:
         """q-tilde, or q0 at strength 0. ``reference`` is the observed data's fit there."""
@@ -40,8 +52,14 @@ class _Ensemble:
         if fitted.any():
             start, constrained = np.tile(reference, (fitted.sum(), 1)), self.fitter.model.constrained
             start[:, constrained] += (self.best[fitted] - self.truth)[:, constrained]
-            q[fitted] = 2 * (at_strengths(self.fitter, self.data[fitted], start, strength)[0] - self.minima[fitted])
+            q[fitted] = 2 * (self._fits(self.data[fitted], start, strength)[0] - self.minima[fitted])
         return np.maximum(q, 0)
+
+
+def _fit_block(
+    fitter: Minuit, strength: float | None, block: tuple[Array, Array], context: sb.Context
+) -> tuple[Array, Array]:
+    return fitter.minimise(*block) if strength is None else at_strengths(fitter, *block, strength)
 
 
 def _weights(*ensembles: _Ensemble) -> Array:
@@ -74,7 +92,7 @@ class Toys(Asymptotic):
     def _ensemble(self, truth: Array, stream: int, expected: Array | None = None) -> _Ensemble:
         fitter = self.observed.fitter
         expected = fitter.asimov(truth) if expected is None else expected
-        return _Ensemble(fitter, truth, expected, self._count, [self._context.seed, stream])
+        return _Ensemble(fitter, truth, expected, self._count, stream, self._context)
 
     def _test(self, strength: float) -> Array:
         """ln CLs, observed and expected, in a row for the toys themselves and one for each bootstrap of them."""

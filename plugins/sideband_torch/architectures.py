@@ -78,6 +78,11 @@ class Architecture:
             Scaler(torch.tensor(each, device=device), torch.tensor(own, device=device).long()) for each, own in pairs
         ]
 
+    def layers(self, parameters: Tensor) -> Layers:
+        """Each one's weights and biases."""
+        parts = parameters.split(self._sizes, dim=1)
+        return ((w.unflatten(1, shape), b) for w, b, shape in zip(parts[::2], parts[1::2], self.shapes, strict=True))
+
     def __call__(
         self, parameters: Tensor, scalers: Sequence[Scaler], typical: Sequence[float], batch: Batch, rough: bool = False
     ) -> Tensor:
@@ -85,8 +90,7 @@ class Architecture:
 
         If ``rough``, the layers on particles and pixels run in bfloat16, which is enough for a gradient.
         """
-        parts = parameters.split(self._sizes, dim=1)
-        layers = ((w.unflatten(1, shape), b) for w, b, shape in zip(parts[::2], parts[1::2], self.shapes, strict=True))
+        layers = self.layers(parameters)
         events, joined = batch.features.shape[1], [scalers[0](batch.features)]
         precision = torch.bfloat16 if rough else torch.float32
         for number, (values, owners) in enumerate(batch.particles):

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-_LINEAR = 3.0  # standard deviations
+LINEAR = 3.0  # standard deviations
 
 
 def scales(values: NDArray[Any]) -> NDArray[np.float32]:
@@ -33,12 +33,12 @@ class Scaler:
     """The columns that were ever missing in training. Each gets a second input that says so."""
 
     def __call__(self, values: torch.Tensor) -> torch.Tensor:
-        scaled = (values - self.scales[:, :1]).mul_(self.scales[:, 1:] / _LINEAR).nan_to_num_(0, 1e18, -1e18)
+        scaled = (values - self.scales[:, :1]).mul_(self.scales[:, 1:] / LINEAR).nan_to_num_(0, 1e18, -1e18)
         if scaled.requires_grad:
-            scaled = scaled.asinh() * _LINEAR
+            scaled = scaled.asinh() * LINEAR
         else:  # the same, since torch does not vectorise asinh
             size = scaled.abs()
-            scaled = size.square().add_(1).clamp_(max=1e36).sqrt_().add_(size).log_().copysign_(scaled).mul_(_LINEAR)
+            scaled = size.square().add_(1).clamp_(max=1e36).sqrt_().add_(size).log_().copysign_(scaled).mul_(LINEAR)
         if not len(self.flagged):
             return scaled
         return torch.cat([scaled, values[..., self.flagged].isnan().to(scaled.dtype)], dim=-1)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 import sideband as sb
 from sideband_torch import DNN, Network
 from sideband_torch.architectures import Architecture, Batch
+from sideband_torch.exporting import nodes
 
 
 def block_of(recipe: Network) -> int:
@@ -87,6 +88,10 @@ class Trained:
 
         with threads(1):
             return np.concatenate(sb.Context(threads=context.threads).side_by_side(score, list(inputs.blocks(8192))))
+
+    def onnx(self, graph: sb.Graph) -> str:
+        layers = self._architecture().layers(torch.tensor(self.parameters)[None])
+        return nodes(self, ((weights[0].numpy(), biases[0].numpy()) for weights, biases in layers), graph)
 
     def state(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "recipe"}

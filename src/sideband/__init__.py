@@ -19,6 +19,7 @@ _PUBLIC = {
     "core.registry": ["register"],
     "core.result": ["Result"],
     "core.sections": ["Curves", "Histograms", "Line", "Map", "Matrix", "Panels", "Ranking", "Section", "Table"],
+    "demo.making": ["make_demo"],
     "events.derived": ["from_data"],
     "events.reading": ["read"],
     "events.sample": ["Sample", "cross_section_of"],
@@ -32,6 +33,7 @@ _PUBLIC = {
     "learning.classifier": ["Classifier", "ParticleClassifier", "Predictor"],
     "learning.classifying": ["classify"],
     "learning.detector": ["Detector", "OutlierDetector"],
+    "learning.exporting": ["Graph"],
     "learning.inputs": ["Inputs", "Particles"],
     "learning.model": ["Model"],
     "learning.outliers": ["Outliers", "Scorer"],
@@ -41,6 +43,7 @@ _PUBLIC = {
     "learning.wanted": ["Wanted"],
     "loading": ["load"],
     "report.saving": ["save"],
+    "report.showing": ["show"],
     "searching.result": ["SearchResult"],
     "searching.scan": ["SignalScan"],
     "searching.search": ["search"],
@@ -87,6 +90,7 @@ if TYPE_CHECKING:
         Section as Section,
         Table as Table,
     )
+    from sideband.demo.making import make_demo as make_demo
     from sideband.events.derived import from_data as from_data
     from sideband.events.reading import read as read
     from sideband.events.sample import Sample as Sample, cross_section_of as cross_section_of
@@ -110,6 +114,7 @@ if TYPE_CHECKING:
     )
     from sideband.learning.classifying import classify as classify
     from sideband.learning.detector import Detector as Detector, OutlierDetector as OutlierDetector
+    from sideband.learning.exporting import Graph as Graph
     from sideband.learning.inputs import Inputs as Inputs, Particles as Particles
     from sideband.learning.model import Model as Model
     from sideband.learning.outliers import Outliers as Outliers, Scorer as Scorer
@@ -119,6 +124,7 @@ if TYPE_CHECKING:
     from sideband.learning.wanted import Wanted as Wanted
     from sideband.loading import load as load
     from sideband.report.saving import save as save
+    from sideband.report.showing import show as show
     from sideband.searching.result import SearchResult as SearchResult
     from sideband.searching.scan import SignalScan as SignalScan
     from sideband.searching.search import search as search

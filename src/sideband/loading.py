@@ -1,7 +1,9 @@
 """``sideband.load``: a model file of any kind."""
 
+from pathlib import Path
 from typing import Any
 
+from sideband.core import registry
 from sideband.core.errors import InputError, SidebandError, within
 from sideband.core.output import PathLike
 from sideband.learning import archive
@@ -14,7 +16,13 @@ _KINDS: tuple[type[Fitted], ...] = (Model, Reweighting, Scorer)
 
 
 def load(path: PathLike) -> Any:
-    """Read a model file. It holds only data, so loading one runs none of its author's code."""
+    """Read a model file. It holds only data, so loading one runs none of its author's code.
+
+    A file whose name ends in .xml is the weights of a TMVA BDT.
+    """
+    if Path(path).suffix == ".xml":
+        with within(str(path)):
+            return registry.find("classifier", "tmva").read(Path(path))
     tree = archive.read(path)
     with within(str(path)):
         try:

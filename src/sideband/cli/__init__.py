@@ -15,6 +15,7 @@ from sideband.core.errors import SidebandError
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Workers = Annotated[int, typer.Option(min=1, max=1024, help="Local processes, of one thread each.")]
+Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler, whose workers do the work.")]
 
 
 def _version(asked: bool) -> None:
@@ -42,9 +43,9 @@ def demo(
     ),
 ) -> None:
     """Write simulated ROOT files and a job file, then run it."""
-    from sideband.demo.making import make
+    from sideband.demo.making import make_demo
 
-    job = make(kind, out)
+    job = make_demo(kind, out)
     run(job, out)
     print(f"Job file: {job}")
 
@@ -56,13 +57,14 @@ def run(
         Path | None, typer.Option(help="The folder for the results. [default: JOB-results, beside it]")
     ] = None,
     workers: Workers = 1,
+    scheduler: Scheduler = None,
 ) -> None:
     """Run a job file, and write result.json, report.html, the plots and the model."""
     from sideband.cli.terminal import working
     from sideband.jobs.running import run
 
     out = out or job.parent / f"{job.stem}-results"
-    with working(workers) as context:
+    with working(workers, scheduler) as context:
         result = run(job, out, context=context)
     print(f"{result}\n\nReport: {out / 'report.html'}")
 
@@ -77,6 +79,7 @@ def score(
     prepare: Annotated[str | None, typer.Option(help="FILE.py:FUNCTION that adds columns, as in training.")] = None,
     at: Annotated[float | None, typer.Option(help="The value of the model's parameter, if it has one.")] = None,
     workers: Workers = 1,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write a friend TTree 'scores' with a branch 'score'. For a reweighter, they are 'weights' and 'factor'."""
     import sideband as sb
@@ -89,9 +92,25 @@ def score(
     refuse_inputs([out], [model, *(tree.path for tree in trees_of(events.sources, friends=True))])
     (tree, branch), loaded = loaded.friend, loaded if at is None else loaded.at(at)
     require_friend_or_nothing(out, tree)
-    with working(workers) as context:
+    with working(workers, scheduler) as context:
         rows = write_friend(out, tree, ({branch: each} for each in loaded.chunks(events, unseen, context)))
     print(f"Wrote {rows:,} {branch}s to {out}")
+
+
+@app.command()
+def export(
+    model: Annotated[Path, typer.Argument(help="The model file of a classifier.")],
+    out: Annotated[Path, typer.Option(help="The ONNX file to write.")],
+) -> None:
+    """Write a classifier as ONNX, with its scaling and a description of its inputs."""
+    import sideband as sb
+    from sideband.core.output import refuse_inputs
+
+    refuse_inputs([out], [model])
+    if not isinstance(loaded := sb.load(model), sb.Model):
+        raise sb.InputError(f"{model} holds a {loaded.kind}, and only classifiers have an export")
+    loaded.export(out)
+    print(f"Wrote {out}, on which onnxruntime gives the model's scores")
 
 
 @app.command()
@@ -104,13 +123,14 @@ def limit(
     measurement: Annotated[str | None, typer.Option(help="[default: the workspace's first]")] = None,
     json: Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")] = False,
     workers: Annotated[int | None, typer.Option(min=1, max=1024, help="[default: every core, for many points]")] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Print CLs at signal strength 1, and the upper limits on the signal strength."""
     from sideband.cli.limits import print_limits
 
     if more and not patch:
         raise typer.BadParameter("give one workspace, and put --patch before its patches")
-    print_limits(workspace, [*(patch or ()), *(more or ())], cl, backend, measurement, json, workers)
+    print_limits(workspace, [*(patch or ()), *(more or ())], cl, backend, measurement, json, workers, scheduler)
 
 
 @app.command()

@@ -26,20 +26,21 @@ def print_limits(
     measurement: str | None,
     as_json: bool,
     workers: int | None,
+    scheduler: str | None,
 ) -> None:
     backend = sb.backend(method, **({} if measurement is None else {"measurement": measurement}))
     sb.load_workspace(path)
     workspace = read_json(path)  # as it was written, since a patchset holds its digest
     if not patches:
-        with within(str(path)):
-            limit = backend.limit(workspace, cl=cl)
+        with within(str(path)), working(workers or 1, scheduler) as context:
+            limit = backend.limit(workspace, cl=cl, context=context)
         print(json.dumps([Point(path.stem, limit=limit).summary()], indent=1) if as_json else limit)
         return
     files = (file for text in patches for file in sorted(glob.glob(text)) or [text])  # noqa: PTH207
     points = [point for file in files for point in read_points(Path(file), workspace)]
     quick = backend.name == "pyhf"
-    workers = workers or max(1, min(available_threads(), len(points) // (_POINTS_PER_WORKER if quick else 1)))
-    with working(workers) as context:
+    local = 1 if scheduler else max(1, min(available_threads(), len(points) // (_POINTS_PER_WORKER if quick else 1)))
+    with working(workers or local, scheduler) as context:
         points = list(limits(workspace, points, backend, cl, context))
     if as_json:
         print(json.dumps([point.summary() for point in points], indent=1))

@@ -55,7 +55,7 @@ def describe_file(text: str) -> str:
 
     tables = []
     for path, named in expand(text):
-        if path.endswith(".sb") or zipfile.is_zipfile(path):
+        if path.endswith((".sb", ".xml")) or zipfile.is_zipfile(path):
             tables += _model(path)
             continue
         trees = [named] if named else tree_names(path)

@@ -6,12 +6,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from sideband.core.context import Context
+from sideband.core.errors import InputError
 
 
 @contextmanager
-def working(workers: int) -> Iterator[Context]:
-    """A context with so many processes, whose steps show their progress."""
-    with Context().workers(workers) as context:
+def working(workers: int, scheduler: str | None) -> Iterator[Context]:
+    """A context with so many processes or with a Dask cluster, whose steps show their progress."""
+    if scheduler and workers > 1:
+        raise InputError("give --workers or --scheduler, and not both")
+    with Context().scheduler(scheduler) if scheduler else Context().workers(workers) as context:
         if not sys.stderr.isatty():
             yield context
             return

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import platform
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
 
@@ -106,6 +109,21 @@ class Context:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    @contextmanager
+    def scheduler(self, address: str) -> Iterator[Context]:
+        """This context with the workers of a running Dask cluster, each task on one thread."""
+        if not find_spec("distributed"):
+            raise InputError("a scheduler needs Dask: pip install distributed")
+        from distributed import Client
+
+        try:
+            client = Client(address, set_as_default=False, timeout=10)
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+        with client, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # a training's events travel with it
+            yield replace(self, executor=client.get_executor(pure=False))
+
 
 def _in_parallel(
     executor: Executor, function: Callable[[Item, Context], Output], items: Sequence[Item], context: Context
@@ -113,20 +131,24 @@ def _in_parallel(
     pending: deque[Future[Output]] = deque()
     try:
         for item in items:
-            pending.append(executor.submit(_on_worker, function, item, context, os.getpid()))
+            pending.append(executor.submit(_on_worker, function, item, context, (platform.node(), os.getpid())))
             if len(pending) >= _IN_FLIGHT:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    except BrokenExecutor as error:
-        raise SidebandError("a worker was killed, perhaps for lack of memory") from error
+    except Exception as error:
+        if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":  # the second is Dask's
+            raise SidebandError("a worker was killed, perhaps for lack of memory") from error
+        raise
     finally:
         for future in pending:
             future.cancel()
 
 
-def _on_worker(function: Callable[[Item, Context], Output], item: Item, context: Context, parent: int) -> Output:
-    if os.getpid() == parent:  # the limit holds for a whole process, which a thread must leave alone
+def _on_worker(
+    function: Callable[[Item, Context], Output], item: Item, context: Context, parent: tuple[str, int]
+) -> Output:
+    if (platform.node(), os.getpid()) == parent:  # the limit holds for a whole process, which a thread must leave alone
         return function(item, context)
     with threadpool_limits(1):
-        return function(item, context)
+        return function(item, context if platform.node() == parent[0] else replace(context, cache=None))

@@ -84,7 +84,11 @@ class ArraySource(Source):
 
     def __init__(self, events: Any) -> None:
         try:
-            self._array = ak.Array(dict(events)) if isinstance(events, Mapping) else ak.to_layout(events)
+            if isinstance(events, Mapping):  # coffea's accumulated columns keep their array in `value`
+                events = ak.Array(
+                    {k: v.value if type(v).__name__ == "column_accumulator" else v for k, v in events.items()}
+                )
+            self._array = ak.to_layout(events)
             self._array = events if isinstance(events, ak.Array) else ak.Array(self._array)
         except (ValueError, TypeError) as error:
             raise InputError(f"cannot use these events: {str(error).splitlines()[0]}") from error
@@ -131,6 +135,14 @@ class ArraySource(Source):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _whole=self)
+
+
+class Borrowed(ArraySource):
+    """Entries of a file that another program has read, and may have changed."""
+
+    def __init__(self, events: Any, stored: Source) -> None:
+        super().__init__(events)
+        self.start, self.stop, self.label, self.identity = stored.start, stored.stop, stored.label, stored.identity
 
 
 def between(sources: Sequence[Source], start: int, stop: int) -> tuple[Source, ...]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sideband.core.context import Context
-from sideband.core.errors import within
+from sideband.core.errors import InputError, within
 from sideband.core.options import Options
 from sideband.core.output import PathLike, require_writable
 from sideband.core.recipe import Recipe
@@ -32,21 +32,22 @@ def run(job: PathLike, out: PathLike | None = None, *, context: Context | None =
     """
     path = Path(job)
     with within(str(path)):
-        stated = read_yaml(path)
-        keys = Job(**stated)
-        samples = Samples(keys, path.parent)
-        context = replace(context or Context(), seed=keys.seed)
+        stated, section, samples, context = open_job(path, context)
         if out is not None:
             require_writable(Path(out))
             context = replace(context, cache=context.cache or Path(out) / ".trainings")
-        section = keys.section
-        if "folds" in keys.model_fields_set:
-            section = _with_folds(section, keys.folds)
         result = _run(section, samples, context)
     if out is not None:
-        record, inputs = {"job": stated, "seed": keys.seed}, [str(path), *samples.paths()]
+        record, inputs = {"job": stated, "seed": context.seed}, [str(path), *samples.paths()]
         save(result, out, title=f"sideband: {path.name}", record=record, inputs=inputs, context=context)
     return result
+
+
+def open_job(path: Path, context: Context | None) -> tuple[Any, Any, Samples, Context]:
+    """What the file states, its section, its samples, and the context with its seed."""
+    keys = Job(**(stated := read_yaml(path)))
+    section = _with_folds(keys.section, keys.folds) if "folds" in keys.model_fields_set else keys.section
+    return stated, section, Samples(keys, path.parent), replace(context or Context(), seed=keys.seed)
 
 
 def _with_folds(options: Any, folds: int) -> Any:
@@ -66,14 +67,20 @@ def _options(keys: Options, kind: type[Options]) -> dict[str, Any]:
     return {key: getattr(keys, key) for key in kind.model_fields}
 
 
-@_run.register
-def _search(keys: SearchKeys, samples: Samples, context: Context) -> Result:
+def plan_search(keys: Any, samples: Samples) -> Search:
+    if not isinstance(keys, SearchKeys):
+        raise InputError("it has no 'search' section")
     signals, backgrounds, data = samples.processes(keys.signal, keys.backgrounds, keys.data)
     if len(data) > 1:
         data = {"data": data}
     trained = samples.processes(keys.train.signal or (), keys.train.backgrounds or ())
     train = Train(signal=trained[0] or None, backgrounds=trained[1] or None, cut=keys.train.cut)
-    return Search.plan(signals, backgrounds, data, keys.model_copy(update={"train": train})).run(context)
+    return Search.plan(signals, backgrounds, data, keys.model_copy(update={"train": train}))
+
+
+@_run.register
+def _search(keys: SearchKeys, samples: Samples, context: Context) -> Result:
+    return plan_search(keys, samples).run(context)
 
 
 @_run.register

@@ -55,6 +55,8 @@ class Adversary(Options):
 
 def attack(model: Model, signal: Any, background: Any, *, context: Context | None = None, **options: Any) -> Attack:
     """Perturb the events against a frozen model, and at random by as much. The options are a job's ``adversary``."""
+    if not isinstance(model, Model):
+        raise InputError("the adversary needs a trained classifier, such as a result's 'model'")
     chosen, context = Adversary(**options), context or Context()
     (scores, weights, _), (others, other_weights, values) = (
         _perturbed(chosen, model, events, label, context) for events, label in ((signal, 1), (background, 0))

@@ -15,6 +15,7 @@ from sideband.core.context import Context
 from sideband.core.errors import InputError
 from sideband.core.output import PathLike
 from sideband.events.chunk import Chunk
+from sideband.events.delayed import delayed, is_delayed
 from sideband.events.frame import Frame
 from sideband.events.learnt import Learnt
 from sideband.events.sample import Sample, as_sample
@@ -129,6 +130,14 @@ class Fitted(Learnt):
         context = context or Context()
         work = partial(_on_part, function or self.of_chunk, unseen)
         return context.map(work, as_sample(events).parts(context.chunk_size), "Scoring")
+
+    def values(
+        self, events: Any, unseen: bool, context: Context | None, function: Callable[..., Array] | None = None
+    ) -> Array:
+        """The same in one array, which is delayed if the events are."""
+        if is_delayed(events):
+            return delayed(partial(self.values, unseen=unseen, context=None, function=function), events)
+        return np.concatenate(list(self.chunks(events, unseen, context, function)))
 
     def state(self) -> dict[str, Any]:
         """JSON data and arrays, from which ``restore`` makes this model again."""

@@ -11,9 +11,11 @@ import numpy as np
 from sideband.core.arrays import Array
 from sideband.core.context import Context
 from sideband.core.errors import InputError, PluginError
+from sideband.core.output import PathLike
 from sideband.events.chunk import Chunk
 from sideband.learning.classifier import Classifier, Predictor
 from sideband.learning.decorrelation import Flattening
+from sideband.learning.exporting import export
 from sideband.learning.fitted import Fitted
 from sideband.learning.inputs import Inputs
 from sideband.learning.routing import Routing, fold_of
@@ -39,6 +41,15 @@ class Model(Fitted):
         """One that has no members yet, but knows its inputs."""
         return cls(classifier, (), Routing(), (), **shared)
 
+    @classmethod
+    def of(cls, classifier: Classifier, predictor: Predictor) -> Model:
+        """From one predictor that was trained elsewhere."""
+        return cls(classifier, (predictor,), Routing(), ({},))
+
+    def export(self, path: PathLike) -> None:
+        """Write an ONNX file, once onnxruntime has given the same scores with it."""
+        export(self, path)
+
     @property
     def recipe(self) -> Classifier:
         return self.classifier
@@ -53,12 +64,22 @@ class Model(Fitted):
         return replace(wanted, conditions=()) if self.classifier.decorrelates_itself else wanted
 
     def flattened(self, events: Labelled, context: Context) -> Model:
-        """With the transform that ``decorrelate`` asks for, measured on these events' held-out scores."""
-        if not self.wanted.conditions:
+        """With the transform that ``decorrelate`` asks for, measured on these events' held-out scores.
+
+        With a parameter, it can be measured only once that has its value.
+        """
+        if not self.wanted.conditions or (self.grid and self.value is None):
             return self
         events = events.where(events.labels == CLASSES.index(self.classifier.flat_for))
-        scores = self.predict(events.inputs, events.ids, context)
+        if self.value is not None:
+            events.inputs.features[:, -1] = self.value
+        scores = replace(self, flattening=None).predict(events.inputs, events.ids, context)
         return replace(self, flattening=Flattening.fit(scores, events.inputs, events.weights))
+
+    def at(self, value: float) -> Self:
+        if self.flattening is not None and value != self.value:
+            raise InputError(f"this model is decorrelated at {self.wanted.parameter} = {self.value}, and only there")
+        return super().at(value)
 
     def score(self, events: Any, *, unseen: bool = False, context: Context | None = None) -> Array:
         """The log-odds of each event of a Sample, an awkward array or NanoEvents, from members that held it out.
@@ -66,11 +87,11 @@ class Model(Fitted):
         Where the model cannot tell whether it trained on the events it refuses, unless ``unseen`` is true.
         It then averages its folds.
         """
-        return np.concatenate(list(self.chunks(events, unseen, context)))
+        return self.values(events, unseen, context)
 
     def spread(self, events: Any, *, unseen: bool = False, context: Context | None = None) -> Array:
         """The standard deviation of the scores that ``score`` averages: of an ensemble, or of averaged folds."""
-        return np.concatenate(list(self.chunks(events, unseen, context, self._spread)))
+        return self.values(events, unseen, context, self._spread)
 
     def _spread(self, chunk: Chunk, unseen: bool, context: Context) -> Array:
         return self.predict(self.inputs(chunk), self.ids(chunk, unseen), context, spread=True)

@@ -44,7 +44,7 @@ class Scorer(Fitted):
 
     def score(self, events: Any, *, context: Context | None = None) -> Array:
         """Of each event of a Sample, an awkward array or NanoEvents."""
-        return np.concatenate(list(self.chunks(events, True, context)))
+        return self.values(events, True, context)
 
     def predict(self, inputs: Inputs, ids: Array | None, context: Context) -> Array:
         scores = np.asarray(self.predictor.predict(inputs, context) if len(inputs) else (), dtype=np.float64)

@@ -22,7 +22,8 @@ def equalised(events: Labelled, name: str) -> Labelled:
     varying = [label for label in (0, 1) if len(np.unique(values[known & (events.labels == label)])) > 1]
     if not varying:
         raise InputError(
-            f"the parameter {name!r} does not vary. Give each sample its value, as in define: {{{name}: 0.5}}."
+            f"the parameter {name!r} does not vary. Give each sample its value, as in define: {{{name}: 0.5}}. "
+            "If a systematic varies it, add aware: true."
         )
     given = known & (events.labels == varying[-1])
     lacking = ~known | ~np.isin(events.labels, varying)

@@ -43,6 +43,8 @@ class Movable:
             raise InputError(f"{name!r} and its size {size!r} must have one value for each event or for each particle")
         each = counts[0] if counts else np.ones(frame.length, dtype=int)
         bounds = np.broadcast_to(np.nan_to_num(np.abs(sizes.floats())), column.values.shape)
+        if len(bounds) > 20 and not bounds.any():
+            raise InputError(f"the size {size!r} of {name!r} is zero or missing everywhere")
         return cls(column, bounds, np.repeat(np.arange(frame.length), each), ranges(np.zeros_like(each), each))
 
     def moved(self, shifts: Array) -> Column:

@@ -40,6 +40,10 @@ class Training:
         cls, classifier: Classifier, signal: Any, background: Any, context: Context, spectator: str | None = None
     ) -> Training:
         classifier.require_ready(has_fractions=True)
+        if classifier.parameter and Model.blank(classifier).wanted.conditions:
+            raise InputError(
+                "only a search, which fixes its value, can combine a 'parameter' with the quantile transform"
+            )
         labelled = [(sample, label) for label, of in ((1, signal), (0, background)) for sample in as_samples(of)]
         events, yields = classifier.wanted().gather(labelled, context, spectator)
         return cls(classifier, [sample for sample, _ in labelled], classifier.wanted().completed(events), yields)

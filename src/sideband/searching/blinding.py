@@ -24,12 +24,15 @@ _HIDDEN = 1e-8  # a bin scaled by this has no say in a fit, but the fit still pr
 
 
 def require_apart(
-    layout: Layout, fitted: Sequence[Member], trained: Sequence[Member], data: Sequence[Member], context: Context
+    layout: Layout, fitted: Sequence[Member], others: Sequence[Member], data: Sequence[Member], context: Context
 ) -> None:
-    """Data that predict a background or train the classifier must not be blinded, nor the former be fitted too."""
+    """Data that predict a background or train the classifier must not be blinded, nor the former be fitted too.
+
+    The ``others`` are what trains, and the variations of what is fitted.
+    """
     observed = {source.identity: member.sample for member in data for source in member.sample.sources}
     tasks = []
-    for member in (*fitted, *trained):
+    for member in (*fitted, *others):
         sample = member.sample
         for part in sample.parts(context.chunk_size):
             as_data = observed.get(part.sources[0].identity) if observed else None
@@ -49,7 +52,7 @@ def _require_apart(layout: Layout, task: tuple[str, Sample, Sample, bool], conte
         placed = Placed(layout, as_data, context)
         if placed.blinded[shared[as_data.passes]].any():
             raise InputError(
-                f"{name!r} would use blinded data, to predict or to train. "
+                f"{name!r} would use blinded data, to predict, in a variation or to train. "
                 "Cut those events from it, leave it out of 'train', or narrow 'blind' to the signal region."
             )
         predicting = Placed(layout, chunk, context).fitted[shared[chunk.passes]]

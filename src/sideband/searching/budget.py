@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from sideband.core.arrays import Array, poisson
 from sideband.core.context import Context
+from sideband.core.errors import InputError
 from sideband.core.sections import Curves, Line, Section, Table
 from sideband.inference.templates import Template, Templates
 from sideband.learning.metrics import Roc
@@ -49,11 +51,8 @@ class Budget:
         templates = prediction.expected(validation.model, validation.events, context)
         tasks = [(training, "bootstrap", n) for n in range(options.bootstraps)]
         tasks += [(training, "seed", n) for n in range(options.seeds)]
-        tasks += (
-            [(teacher.collect(not aware, context), "", 0)]
-            if teacher.variations() and not teacher.classifier.parameter
-            else []
-        )
+        with suppress(InputError):  # there may be no variation that it could train on
+            tasks += [] if teacher.classifier.parameter else [(teacher.collect(not aware, context), "", 0)]
         retrained = list(context.map(partial(_retrained, teacher, validation), tasks, "Retraining"))
         bootstraps, seeds, otherwise = np.split(retrained, np.cumsum([options.bootstraps, options.seeds]))
 
@@ -156,7 +155,7 @@ def _retrained(teacher: Teacher, nominal: Validation, task: tuple[Training, str,
         copies = poisson(training.events.ids, f"budget {number} {context.seed}")
         training = replace(training, events=training.events.times(copies).where(copies > 0))
     model = teacher.fit(training, replace(context, seed=context.seed + (kind == "seed") * (number + 1)))
-    model = model if nominal.model.value is None else model.at(nominal.model.value)
+    model = teacher.finished(model, context)
     return teacher.prediction.limit(teacher.prediction.expected(model, nominal.events, context), context)
 
 

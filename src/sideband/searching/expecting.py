@@ -19,7 +19,7 @@ from sideband.searching.grids import fine_grids, low_scores
 from sideband.searching.options import SearchOptions
 from sideband.searching.placing import Layout
 from sideband.systematics.members import Member
-from sideband.systematics.shifts import Shifts
+from sideband.systematics.shifts import Shift, Shifts
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class Prediction:
     backgrounds: Sequence[Member]
     shifts: Shifts
 
-    def fill(
-        self, layout: Layout, validation: Validation | None, data: Sequence[Member], context: Context
-    ) -> tuple[Filler, dict[str, Filled]]:
+    @property
+    def own_shifts(self) -> dict[Member, Sequence[Shift]]:
+        return {member: self.shifts.of[member] for member in (*self.signal, *self.backgrounds)}
+
+    def filler(self, layout: Layout, validation: Validation | None, has_data: bool, context: Context) -> Filler:
         grids = fine_grids(layout, (self.signal, self.backgrounds), validation, context)
-        filler = Filler(layout, grids, low_scores(validation) if validation and data else None)
-        shifts = {member: self.shifts.of[member] for member in (*self.signal, *self.backgrounds)}
-        return filler, filler.fill(shifts, data, context)
+        return Filler(layout, grids, low_scores(validation) if validation and has_data else None)
 
     def templates(
         self, filler: Filler, filled: Mapping[str, Filled], data: str | None
@@ -51,7 +51,8 @@ class Prediction:
         """Without any data. If only some ``folds`` are used, they are scaled up to the whole."""
         layout = Layout(self.options.fitted_regions(), None, True, model, folds=folds)
         quiet = replace(context, progress=None)
-        _, templates = self.templates(*self.fill(layout, Validation.of(model, events, context), (), quiet), None)
+        filler = self.filler(layout, Validation.of(model, events, context), False, quiet)
+        _, templates = self.templates(filler, filler.fill(self.own_shifts, (), quiet), None)
         scale = 1 / float(np.mean(folds or True))
         return templates.mapped(lambda each: scaled(each, scale))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 import numpy as np
@@ -44,14 +44,33 @@ class Filled:
     moving: set[str] = field(default_factory=set)
     """The parameters that move events, and do not merely weight them."""
 
-    def add(self, other: Filled) -> None:
-        for key, values in other.sums.items():
-            self.sums[key] = self.sums.get(key, 0) + values
-        for side, values in other.changes.items():
-            if side in self.changes and self.changes[side].shape != values.shape:
+    def __add__(self, other: Filled) -> Filled:
+        for side in self.changes.keys() & other.changes.keys():
+            if self.changes[side].shape != other.changes[side].shape:
                 raise InputError(f"systematic {side[0]!r}: its list of weights differs in length between files")
-            self.changes[side] = self.changes.get(side, 0) + values
-        self.moving |= other.moving
+        totals = self.sums | {key: self.sums.get(key, 0) + values for key, values in other.sums.items()}
+        changes = self.changes | {side: self.changes.get(side, 0) + values for side, values in other.changes.items()}
+        return Filled(totals, changes, self.moving | other.moving)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Events to go through once, and the shifts to fill from them."""
+
+    member: Member
+    sample: Sample
+    shifts: Sequence[Shift]
+    is_data: bool = False
+
+    @classmethod
+    def all(cls, shifts: Mapping[Member, Sequence[Shift]], data: Sequence[Member]) -> list[Reading]:
+        found = []
+        for member, own in shifts.items():
+            found.append(
+                cls(member, member.sample, [each for each in own if each.sample is None and each.scale is None])
+            )
+            found += [cls(member, each.sample, [each]) for each in own if each.sample is not None]
+        return found + [cls(member, member.sample, [], True) for member in data]
 
 
 @dataclass(frozen=True)
@@ -69,30 +88,39 @@ class Filler:
         self, shifts: Mapping[Member, Sequence[Shift]], data: Sequence[Member], context: Context, dry: bool = False
     ) -> dict[str, Filled]:
         """Each process's sums. A dry run checks every expression against every file, and reads next to nothing."""
+        tasks = [
+            replace(reading, sample=part)
+            for reading in Reading.all(shifts, data)
+            for part in (reading.sample.outlines() if dry else reading.sample.parts(context.chunk_size))
+        ]
+        alone = [
+            replace(each, member=replace(each.member, sample=each.sample)) for each in tasks
+        ]  # a worker needs no more
+        return self.combined(
+            shifts, data, zip(tasks, context.map(self.fill_part, alone, "" if dry else "Filling"), strict=True)
+        )
 
-        def parts(sample: Sample) -> list[Sample]:
-            return sample.outlines() if dry else sample.parts(context.chunk_size)
-
-        tasks: list[tuple[Member, tuple[Sample, Sequence[Shift], bool]]] = []
-        for member, own in shifts.items():
-            in_place = [shift for shift in own if shift.sample is None and shift.scale is None]
-            tasks += [(member, (part, in_place, False)) for part in parts(member.sample)]
-            tasks += [(member, (part, [s], False)) for s in own if s.sample is not None for part in parts(s.sample)]
-        tasks += [(member, (part, [], True)) for member in data for part in parts(member.sample)]
-        processes = {member.process: Filled() for member, _ in tasks}
-        nominal: dict[Member, Array] = defaultdict(lambda: np.zeros((self.offsets[-1], GROUPS)))
-        results = context.map(self._fill_part, [task for _, task in tasks], "" if dry else "Filling")
-        for (member, _), filled in zip(tasks, results, strict=True):
-            processes[member.process].add(filled)
-            nominal[member] += filled.sums.get("nominal", 0)
+    def combined(
+        self, shifts: Mapping[Member, Sequence[Shift]], data: Sequence[Member], done: Iterable[tuple[Reading, Filled]]
+    ) -> dict[str, Filled]:
+        """Each process's sums, from those of its parts."""
+        shape = (self.offsets[-1], GROUPS)
+        processes = {
+            each.process: Filled({"nominal": np.zeros(shape), "variance": np.zeros(shape[0])})
+            for each in (*shifts, *data)
+        }
+        nominal: dict[Member, Array] = defaultdict(lambda: np.zeros(shape))
+        for reading, filled in done:
+            processes[reading.member.process] += filled
+            nominal[reading.member] += filled.sums.get("nominal", 0)
         for member, own in shifts.items():
             whole = (shift for shift in own if shift.sample is not None or shift.scale is not None)
             changes = {(s.parameter, s.side): nominal[member] * ((s.scale or 0) - 1) for s in whole}
-            processes[member.process].add(Filled(changes=changes))
+            processes[member.process] += Filled(changes=changes)
         return processes
 
-    def _fill_part(self, task: tuple[Sample, Sequence[Shift], bool], context: Context) -> Filled:
-        part, shifts, is_data = task
+    def fill_part(self, reading: Reading, context: Context) -> Filled:
+        part, shifts, is_data = reading.sample, reading.shifts, reading.is_data
         with part.open() as chunk:
             if shifts and (shift := shifts[0]).sample is not None:
                 with within(f"systematic {shift.parameter!r}"):

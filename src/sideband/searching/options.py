@@ -43,6 +43,10 @@ class Train(Options):
     cut: Several[Expression] = ()
     """Conditions on the training events besides the samples' own."""
 
+    @property
+    def is_all(self) -> bool:
+        return self.signal is None and self.backgrounds is None and not self.cut
+
 
 class BudgetOptions(Options):
     bootstraps: int = Field(5, ge=2, le=1000)

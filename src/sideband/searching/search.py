@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,24 +11,19 @@ import numpy as np
 
 from sideband.core.context import Context
 from sideband.core.errors import InputError, require, within
-from sideband.core.methods import backend as named_backend
 from sideband.events.sample import Sample, named_samples
-from sideband.learning.adversary import attack
 from sideband.learning.classifier import Classifier
 from sideband.learning.model import Model
 from sideband.learning.training import Training
-from sideband.learning.validation import Validation
 from sideband.searching import checks
-from sideband.searching.blinding import Blinded, require_apart
-from sideband.searching.budget import Budget
 from sideband.searching.choice import Choice
 from sideband.searching.expecting import Prediction
-from sideband.searching.filling import Filler
+from sideband.searching.filling import Filled, Filler
 from sideband.searching.options import SearchOptions
 from sideband.searching.placing import Layout
+from sideband.searching.prepared import Prepared, Taught
 from sideband.searching.result import SearchResult
 from sideband.searching.scan import SignalScan
-from sideband.searching.statistics import Statistics, default_backend
 from sideband.searching.teaching import Teacher
 from sideband.systematics.members import Member, members
 from sideband.systematics.shifts import Shifts
@@ -49,14 +45,6 @@ def _processes(events: Any, role: str) -> dict[str, Any]:
         return {}
     by_name = isinstance(events, Mapping) and all(path for path, _ in named_samples(events))
     return {str(name): each for name, each in events.items()} if by_name and role != "data" else {role: events}
-
-
-@dataclass(frozen=True)
-class Taught:
-    teacher: Teacher
-    training: Training
-    validation: Validation
-    choice: Choice | None
 
 
 @dataclass(frozen=True)
@@ -92,21 +80,39 @@ class Search:
         )
 
     def run(self, context: Context) -> SearchResult | SignalScan:
+        prepared = self.prepare(context)
+        return self.conclude(prepared, lambda name: prepared[name].fill(context), context)
+
+    def prepare(self, context: Context) -> dict[str, Prepared]:
+        """All that comes before the filling, for each signal."""
         options = self.options
         layout = Layout(options.fitted_regions(), options.blind, bool(options.recipes))
         self._check(layout, replace(context, executor=None, progress=None))
-        taught, results = {}, {}
+        taught, prepared = {}, {}
         shared: dict[str, tuple[Training, Model]] = {}
         for name in self.signals if options.recipes else ():
-            with within(f"signal {name!r}" if len(self.signals) > 1 else ""):
+            with self._within(name):
                 taught[name] = self._teach(name, shared, context)
         for name in self.signals:
             own = taught.get(name)
             others = [each.validation.model for each in taught.values() if each is not own]
-            with within(f"signal {name!r}" if len(self.signals) > 1 else ""):
+            with self._within(name):
                 placed = replace(layout, model=own.validation.model if own else None, other_models=others)
-                results[name] = self._one(name, own, placed, context)
+                prepared[name] = Prepared.of(self._prediction(name), own, placed, self.data, context)
+        return prepared
+
+    def conclude(
+        self, prepared: Mapping[str, Prepared], sums: Callable[[str], Mapping[str, Filled]], context: Context
+    ) -> SearchResult | SignalScan:
+        """The result, from each signal's sums, wherever those were filled."""
+        results = {}
+        for name, each in prepared.items():
+            with self._within(name):
+                results[name] = each.result(sums(name), context)
         return SignalScan(results) if len(results) > 1 else next(iter(results.values()))
+
+    def _within(self, signal: str) -> AbstractContextManager[None]:
+        return within(f"signal {signal!r}" if len(self.signals) > 1 else "")
 
     def _check(self, layout: Layout, context: Context) -> None:
         """Try every expression on every file, before any training."""
@@ -156,43 +162,3 @@ class Search:
             shared[best] = (training := teacher.collect(aware, context)), teacher.fit(training, context)
         training, model = shared[best]
         return Taught(teacher, training, teacher.validation(model, training, context), choice)
-
-    def _one(self, signal: str, taught: Taught | None, layout: Layout, context: Context) -> SearchResult:
-        options, prediction = self.options, self._prediction(signal)
-        validation, data = taught.validation if taught else None, self.data[0].process if self.data else None
-        trained = taught.teacher.members() if taught else []
-        require_apart(layout, [*prediction.signal, *self.backgrounds], trained, self.data, context)
-        filler, filled = prediction.fill(layout, validation, self.data, context)
-        checks.require_sound_subtractions(self.backgrounds, self.shifts.systematics, filler, filled)
-        regions, templates = prediction.templates(filler, filled, data)
-        budget = adversary = None
-        if taught and options.budget:
-            budget = Budget.of(options.budget, taught.teacher, taught.training, taught.validation, context)
-        if taught and options.adversary:
-            classes = ([member.sample for member in each] for each in (prediction.signal, self.backgrounds))
-            adversary = attack(taught.validation.model, *classes, context=context, **dict(options.adversary))
-
-        backend, blinded = options.backend or default_backend(templates), None
-        if self.data and options.blind:
-            blinded = Blinded.of(templates, regions, options.backend or named_backend(), context)
-            templates = blinded.completed
-        checks.require_some_data(templates)
-        statistics = Statistics.of(templates, bool(self.data) and not blinded, backend, options.cl, context)
-        return SearchResult(
-            templates=templates,
-            workspace=statistics.workspace,
-            limit=statistics.limit,
-            significance=statistics.significance,
-            fit=replace(statistics.fit, goodness_of_fit=blinded.goodness_of_fit) if blinded else statistics.fit,
-            backend=backend.name,
-            validation=validation,
-            data=data,
-            blinded=blinded,
-            signal_samples=[member.sample for member in self.signals[signal]],
-            systematics=self.shifts.systematics,
-            merged=regions,
-            low_scores=(filler.low, filled) if filler.low else None,
-            choice=taught.choice if taught else None,
-            budget=budget,
-            adversary=adversary,
-        )

@@ -11,7 +11,7 @@ import numpy as np
 
 from sideband.core.arrays import uniform
 from sideband.core.context import Context
-from sideband.core.errors import InputError, require, within
+from sideband.core.errors import FitError, InputError, require, within
 from sideband.events.sample import Sample
 from sideband.learning.classifier import Classifier
 from sideband.learning.model import Model
@@ -60,10 +60,15 @@ class Teacher:
     def _labelled(self) -> list[tuple[Member, int]]:
         return [(member, label) for label, own in ((1, self.signal), (0, self.backgrounds)) for member in own]
 
+    def _judged(self) -> list[tuple[Member, int]]:
+        """A classifier with a parameter is judged on this signal, whichever it trained on."""
+        signal = self.prediction.signal if self.classifier.parameter else self.signal
+        return [(member, label) for label, own in ((1, signal), (0, self.backgrounds)) for member in own]
+
     def variations(self) -> dict[Side, dict[Member, Shift]]:
         """Those that do more than scale a sample."""
         found: dict[Side, dict[Member, Shift]] = {}
-        for member, _ in self._labelled():
+        for member in dict.fromkeys(member for member, _ in (*self._labelled(), *self._judged())):
             for shift in self.shifts[member]:
                 if shift.scale is None and shift.side != "vector":
                     found.setdefault((shift.parameter, shift.side), {})[member] = shift
@@ -75,12 +80,19 @@ class Teacher:
         With equal shares, harmless variations would drown the few that matter.
         """
         sides = self.variations() if aware else {}
+        stated = [name for name, each in self.prediction.shifts.systematics.items() if each.sides and aware]
         with within("aware"):
-            if aware and not sides:
+            if aware and not stated:
                 raise InputError("there is no variation to train on. It needs a systematic with 'up' or 'down'.")
-            for name in () if isinstance(aware, bool) else aware:
-                require(name, dict.fromkeys(name for name, _ in sides), "systematic with 'up' or 'down' called")
-        sides = {side: own for side, own in sides.items() if isinstance(aware, bool) or side[0] in aware}
+            for name in (names := stated if isinstance(aware, bool) else aware):
+                require(name, stated, "systematic with 'up' or 'down' called")
+                if all(side[0] != name for side in sides):
+                    raise InputError(
+                        f"{name!r} varies no sample of 'train'. Add one to its 'samples', or list the others here."
+                    )
+            sides = {side: own for side, own in sides.items() if side[0] in names}
+            for member, shift in ((member, shift) for own in sides.values() for member, shift in own.items()):
+                self._require_paired(member, shift, context)
         changes = np.ones(len(sides))
         if len(sides) > 1 and self.classifier.parameter is None:
             plain = self.classifier.supervised().but(tune=False, ensemble=1, decorrelate=())
@@ -95,6 +107,29 @@ class Teacher:
                 + 1e-12
             )
         return dict(zip(sides, (changes / changes.sum() * _VARIED).tolist(), strict=True))
+
+    def _require_paired(self, member: Member, shift: Shift, context: Context) -> None:
+        """An event and its variant in different folds would let the classifier remember what it is tested on."""
+        if shift.sample is None:
+            return
+        with shift.sample.outlines()[0].open() as chunk:
+            if chunk.rule:
+                return
+        wanted, samples = (
+            self.classifier.wanted(),
+            (self._sample(member, each).parts(5000)[0] for each in (None, shift)),
+        )
+        nominal, varied = (wanted.gather([(each, 0)], context)[0] for each in samples)
+        _, first, second = np.intersect1d(nominal.ids, varied.ids, return_indices=True)
+        pairs = zip(
+            *(np.nan_to_num(each.inputs.features[rows].T) for each, rows in ((nominal, first), (varied, second))),
+            strict=True,
+        )
+        if len(first) < 20 or not any(np.std(a - b) < 0.7 * np.std(a) for a, b in pairs):
+            raise InputError(
+                f"the events of {shift.parameter!r} have no event numbers, and do not match the nominal ones "
+                "row by row. Set 'ids', or list the other systematics here."
+            )
 
     def collect(self, aware: bool | Sequence[str], context: Context) -> Training:
         """The nominal events, and those of each variation at its share."""
@@ -123,13 +158,8 @@ class Teacher:
         self, context: Context, shifts: Mapping[Member, Shift] | None = None, most: int | None = None
     ) -> Labelled:
         """This signal's events and the backgrounds', under some shifts, with any parameter at the signal's value."""
-        wanted, own = self.classifier.wanted(), {member.process for member in self.prediction.signal}
-        chosen = [
-            (m, label)
-            for m, label in self._labelled()
-            if not label or m.process in own or own.isdisjoint(s.process for s in self.signal)
-        ]
-        samples = [(self._sample(member, (shifts or {}).get(member)), label) for member, label in chosen]
+        wanted = self.classifier.wanted()
+        samples = [(self._sample(member, (shifts or {}).get(member)), label) for member, label in self._judged()]
         events, _ = replace(wanted, max_events=most or wanted.max_events).gather(samples, context)
         if (value := self.value) is not None:
             events.inputs.features[:, -1] = value
@@ -153,17 +183,33 @@ class Teacher:
         measure = partial(self._measure, self.value) if self.prediction.options.measure == "limit" else None
         return training.fit(self.prediction.options.folds, context, measure=measure).knowing(*self.scored)
 
+    def finished(self, model: Model, context: Context) -> Model:
+        """At this signal's value of any parameter, and decorrelated in the events that are fitted."""
+        model = model if (value := self.value) is None else model.at(value)
+        if not model.wanted.conditions or (value is None and self.prediction.options.train.is_all):
+            return model
+        fitted = self.prediction.signal if self.classifier.flat_for == "signal" else self.prediction.backgrounds
+        labelled = [(each.sample, int(self.classifier.flat_for == "signal")) for each in fitted]
+        return model.flattened(model.wanted.gather(labelled, context)[0], context)
+
     def validation(self, model: Model, training: Training, context: Context) -> Validation:
         """On nominal events alone."""
         is_plain = not self.prediction.options.aware and self.classifier.parameter is None
-        model = model if (value := self.value) is None else model.at(value)
-        return Validation.of(model, training.events if is_plain else self.judged(context), context)
+        return Validation.of(
+            self.finished(model, context), training.events if is_plain else self.judged(context), context
+        )
 
     def _measure(
         self, value: float | None, model: Model, events: Labelled, folds: Sequence[bool], context: Context
     ) -> float:
-        templates = self.prediction.expected(model if value is None else model.at(value), events, context, folds)
-        return -self.prediction.limit(templates, context)
+        """A candidate that leaves some region without events has no limit, and loses."""
+        try:
+            templates = self.prediction.expected(
+                model if value is None else model.at(value).flattened(events, context), events, context, folds
+            )
+            return -self.prediction.limit(templates, context)
+        except (InputError, FitError):
+            return -np.inf
 
     def inner_measures(self, training: Training, context: Context) -> Iterator[float]:
         """For each fold, the expected limit or the AUC in inner folds of the events that it trains on."""

@@ -52,7 +52,7 @@ class Reweighting(Fitted):
 
         Where the model cannot tell whether it trained on the events it refuses, unless ``unseen`` is true.
         """
-        return np.concatenate(list(self.chunks(events, unseen, context)))
+        return self.values(events, unseen, context)
 
     def fit_parameter(self, data: Any, *, unseen: bool = False, context: Context | None = None) -> Estimate:
         """The value of the parameter that describes the data, with its interval."""
