@@ -73,6 +73,13 @@ def test_conditional_quantiles_are_the_known_ones():
     assert np.abs(found - z)[np.abs(z) < 2].max() < 0.08
 
 
+@pytest.mark.parametrize("name", ["cwola-hunt", "cathode"])
+def test_the_contract(name):
+    testing.check_detector(
+        sb.detector(name, mass="y", range=[-2, 2], bins=8, features="x", folds=2, injections=1, repeats=1)
+    )
+
+
 def test_overdensity_keeps_the_contract():
     testing.check_classifier(sb.classifier("overdensity", features=["x", "y"]))
 

@@ -21,8 +21,15 @@ def by(name="classifier", **options):
 
 @pytest.mark.parametrize(
     "recipe",
-    [by(), by("bins"), by(classifier="dnn"), by(classifier="sklearn"), by(particles=["p.x"], features=(), folds=2)],
-    ids=["bdt", "bins", "dnn", "sklearn", "deepsets"],
+    [
+        by(),
+        by("bins"),
+        by("positive"),
+        by(classifier="dnn"),
+        by(classifier="sklearn"),
+        by(particles=["p.x"], features=(), folds=2),
+    ],
+    ids=["bdt", "bins", "positive", "dnn", "sklearn", "deepsets"],
 )
 def test_the_contract(recipe):
     testing.check_reweighter(recipe)

@@ -48,6 +48,8 @@ class Reconstruction:
 def train(recipe: Autoencoder, events: sb.Labelled, context: sb.Context) -> Reconstruction:
     import torch
 
+    from sideband_anomaly.descent import descend, one_thread
+
     random, features = np.random.default_rng(context.seed), events.inputs.features
     low, centres, high = np.nanquantile(features, [0.16, 0.5, 0.84], axis=0).astype(np.float32)
     widths = np.where(high > low, (high - low) / 2, np.nanstd(features, axis=0))
@@ -59,17 +61,12 @@ def train(recipe: Autoencoder, events: sb.Labelled, context: sb.Context) -> Reco
         torch.tensor(random.normal(0, a**-0.5, (a, b)), dtype=torch.float32, requires_grad=True) for a, b in shapes
     ]
     biases = [torch.zeros(b, requires_grad=True) for _, b in shapes]
-    optimiser, before = torch.optim.Adam([*weights, *biases], fused=True), torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        for step, batch in enumerate(
-            random.choice(len(events), (recipe.steps, 256), p=events.weights / events.weights.sum())
-        ):
-            optimiser.param_groups[0]["lr"] = 0.005 * (1 - step / recipe.steps)
-            optimiser.zero_grad()
-            errors = _errors(values[batch], weights, biases).sort().values
-            errors[:-2].mean().backward()  # without the worst, or it would learn the very events that it should find
-            optimiser.step()
-    finally:
-        torch.set_num_threads(before)
+
+    def loss(batch: Array) -> torch.Tensor:
+        """Without the worst two, or it would learn the very events that it should find."""
+        return _errors(values[batch], weights, biases).sort().values[:-2].mean()
+
+    batches = random.choice(len(events), (recipe.steps, 256), p=events.weights / events.weights.sum())
+    with one_thread():
+        descend(torch.optim.Adam([*weights, *biases], fused=True), loss, list(batches), 0.005, context)
     return Reconstruction(*scales, *([each.detach().numpy() for each in own] for own in (weights, biases)))

@@ -119,7 +119,7 @@ class Boxes(Finding):
             for number, each in enumerate(self.boxes, 1)
             for name, ends in each["ranges"].items()
         ]
-        tables = [sb.Table("Warnings", ("",), [(each,) for each in self.warnings])] * bool(self.warnings)
+        tables = sb.Table.of_warnings(self.warnings)
         tables += [sb.Table("Box search", ("", ""), rows), sb.Table("Boxes", columns, counts)]
         tables.append(sb.Table("Their cuts", ("Box", "Feature", "From", "Up to"), cuts))
         found = [

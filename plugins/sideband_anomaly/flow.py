@@ -11,6 +11,7 @@ import zuko
 from numpy.typing import NDArray
 
 import sideband as sb
+from sideband_anomaly.descent import descend, one_thread
 
 Array = NDArray[Any]
 _BLOCK = 8192
@@ -32,30 +33,27 @@ def _untrained(features: int, random: np.random.Generator) -> Any:
 def drawn(events: sb.Labelled, stage: Array, oversampling: int, context: sb.Context) -> sb.Labelled:
     """Copies of the window's events with new features. Each stage's are drawn before the flow sees the next stage."""
     assert events.spectator is not None
-    random, before = np.random.default_rng(context.seed), torch.get_num_threads()
+    random = np.random.default_rng(context.seed)
     values = torch.from_numpy(np.clip(events.inputs.features, -4.9, 4.9))
     masses = torch.from_numpy((4 * events.spectator - 2).astype(np.float32))[:, None]
     flow, parts = _untrained(values.shape[1], random), []
     optimiser = torch.optim.Adam(flow.parameters(), fused=True)
-    torch.set_num_threads(1)
-    try:
+
+    def loss(batch: Array) -> torch.Tensor:
+        return -flow(masses[batch]).log_prob(values[batch]).mean()
+
+    with one_thread():
         for last in range(max(stage.max(), 1)):
             known = np.flatnonzero((events.labels == 0) & (stage <= last))
             size = int(np.clip(len(known) / 100, 256, 1024))
             steps = int(np.clip(len(known) / size * (1 if last else 5), 15 if last else 50, 300))
-            for step in range(steps):
-                context.check()
-                optimiser.param_groups[0]["lr"] = (0.003 if last else 0.01) * (1 - step / steps)
-                batch = random.choice(known, size)
-                optimiser.zero_grad()
-                (-flow(masses[batch]).log_prob(values[batch]).mean()).backward()
-                optimiser.step()
+            descend(
+                optimiser, loss, [random.choice(known, size) for _ in range(steps)], 0.003 if last else 0.01, context
+            )
             rows = np.repeat(np.flatnonzero((events.labels == 1) & (stage == last)), oversampling)
             noise = torch.from_numpy(random.standard_normal((len(rows), values.shape[1]), dtype=np.float32))
             with torch.inference_mode():
                 blocks = zip(masses[rows].split(_BLOCK), noise.split(_BLOCK), strict=True)
                 features = torch.cat([flow(mass).transform.inv(each) for mass, each in blocks]).numpy()
             parts.append(replace(events.take(rows), inputs=sb.Inputs(features)))
-    finally:
-        torch.set_num_threads(before)
     return sb.Labelled.concatenate(parts)

@@ -116,7 +116,7 @@ class Hunt(Finding):
                 ("Events in it", found.observed),
                 ("Predicted by the sidebands", f"{found.expected:.1f} ± {found.error:.1f}"),
             ]
-        warnings = [sb.Table("Warnings", ("",), [(each,) for each in self.warnings[:20]])] * bool(self.warnings)
+        warnings = sb.Table.of_warnings(self.warnings[:20])
         return [sb.Table("Bump hunt", ("", ""), rows), *warnings, *self._limits()]
 
     def _limits(self) -> list[sb.Table]:

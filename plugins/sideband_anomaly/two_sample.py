@@ -141,7 +141,7 @@ class Comparison(Finding):
         plots: list[Any] = [self._plot("Held-out score", self.scores), *[sb.Panels("Features", panels)] * bool(panels)]
         text = "Shapes are compared, and not yields. A feature that only the classifier needs differs in a correlation."
         tables = [sb.Table("Two samples", ("", ""), rows), sb.Table("Features", columns, each)]
-        tables += [sb.Table("Warnings", ("",), [(each,) for each in self.warnings])] * bool(self.warnings)
+        tables += sb.Table.of_warnings(self.warnings)
         return [sb.Section("Result", text, [*tables, *plots])]
 
     def _plot(self, text: str, values: Array) -> sb.Histograms:

@@ -62,9 +62,8 @@ class Learning(sb.Reweighter):
         return self._learner().wanted()
 
     def judge(self) -> sb.Classifier:
-        return (
-            self._learner().but(ensemble=1, bootstrap=False, fold_averaging=False, tune=False).suited_to("reweighting")
-        )
+        plain = self._learner().but(ensemble=1, bootstrap=False, fold_averaging=False, tune=False)
+        return plain.suited_to("reweighting")
 
 
 class ByClassifier(Learning):
@@ -84,12 +83,13 @@ class ByClassifier(Learning):
     def as_step(self, features: Sequence[str], particles: Any = ()) -> Self:
         if self._learner().expressions():
             raise sb.InputError("an unfolder sets its reweighter's inputs, so leave them out there")
-        step = self.but(
-            features=features, particles=particles, folds=self.folds if "folds" in self.model_fields_set else 2
-        )
-        suited = step._learner().suited_to("unfolding")
+        folds = self.folds if "folds" in self.model_fields_set else 2
+        learner = (step := self.but(features=features, particles=particles, folds=folds))._learner()
+        preset = learner.presets.get(
+            "unfolding", {}
+        )  # stated outright, so that the preset for reweighting yields to it
         return step.but(
-            classifier=suited.but(**{key: getattr(suited, key) for key in suited.presets.get("unfolding", ())})
+            classifier=learner.but(**{key: preset[key] for key in preset.keys() - learner.model_fields_set})
         )
 
     def learn(self, events: sb.Labelled, context: sb.Context) -> sb.Ratio:

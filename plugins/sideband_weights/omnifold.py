@@ -34,9 +34,11 @@ def iterate(
         seed = next(seeds)  # with the same folds in every step, the differences between them would keep doubling
         events = sb.Labelled.against(source, target).renumbered(str(seed))
         ratio = reweighter.learn(events, replace(context, seed=seed, progress=None))
-        return lambda own: (
-            ratio.factors(own.inputs, own.renumbered(str(seed)).ids, None, context) if own else np.empty(0)
-        )
+
+        def factors(own: sb.Labelled) -> Array:
+            return ratio.factors(own.inputs, own.renumbered(str(seed)).ids, None, context) if own else np.empty(0)
+
+        return factors
 
     def share(part: sb.Labelled, whole: sb.Labelled, among: sb.Labelled) -> Array | float:
         """The part's density over the whole's, for each of some events."""

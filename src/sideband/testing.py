@@ -96,14 +96,18 @@ def _check_signed(recipe: sb.Classifier, events: int) -> None:
 
 
 def check_reweighter(recipe: sb.Reweighter) -> None:
-    """N(0, 1) to N(1/2, 1) in ``x``."""
+    """N(0, 1) to N(1/2, 1) in ``x``. One that takes no target must leave the signed mean as it is."""
     _check_recipe(recipe)
-    source, test = gaussian_events(0, 10_000, 1), gaussian_events(0, 10_000, 2)
-    model = recipe.fit(sb.Sample(source, weight=2.0**-20), gaussian_events(0.5, 10_000, 3))
+    source, test = (sb.Sample(gaussian_events(0, 10_000, seed), weight=2.0**-20) for seed in (1, 2))
+    if recipe.is_one_sample:  # the lower x is, the more weights are negative
+        source, test = (each.weighted("where(y < -0.67 - tanh(x) / 2, -1, 1)") for each in (source, test))
+    model = recipe.fit(source, None if recipe.is_one_sample else gaussian_events(0.5, 10_000, 3))
     factors = model.factors(test)
-    _promise(np.allclose(model.factors(test[:9]), factors[:9]), recipe, "a factor must not depend on the other events")
-    mean = np.average(np.asarray(test.x), weights=factors)
-    _promise(abs(mean - 0.5) < 0.1, recipe, f"it moves the mean to {mean:.2f} in place of 0.5")
+    alone = model.factors(test.parts(9)[0])
+    _promise(np.allclose(alone, factors[:9]), recipe, "a factor must not depend on the other events")
+    mean, signed = (np.average(test.numbers("x"), weights=each * test.weights) for each in (factors, 1))
+    wanted = signed if recipe.is_one_sample else 0.5
+    _promise(abs(mean - wanted) < 0.1, recipe, f"it moves the mean to {mean:.2f} in place of {wanted:.2f}")
     for copy in _copies(model):
         _promise(np.allclose(copy.factors(test), factors), recipe, "a pickled or restored model must give the same")
 

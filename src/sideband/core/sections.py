@@ -29,6 +29,11 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
+    @classmethod
+    def of_warnings(cls, texts: Sequence[str]) -> list[Table]:
+        """One table, or none if there is nothing to check."""
+        return [cls("To check", ("",), [(text,) for text in texts])] * bool(texts)
+
 
 @dataclass(frozen=True)
 class Line:

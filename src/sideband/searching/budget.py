@@ -18,6 +18,7 @@ from sideband.inference.templates import Template, Templates
 from sideband.learning.metrics import Roc
 from sideband.learning.training import Training
 from sideband.learning.validation import Validation
+from sideband.searching.aware import collect
 from sideband.searching.expecting import scaled
 from sideband.searching.options import BudgetOptions
 from sideband.searching.teaching import Teacher
@@ -52,7 +53,7 @@ class Budget:
         tasks = [(training, "bootstrap", n) for n in range(options.bootstraps)]
         tasks += [(training, "seed", n) for n in range(options.seeds)]
         with suppress(InputError):  # there may be no variation that it could train on
-            tasks += [] if teacher.classifier.parameter else [(teacher.collect(not aware, context), "", 0)]
+            tasks += [] if teacher.classifier.parameter else [(collect(teacher, not aware, context), "", 0)]
         retrained = list(context.map(partial(_retrained, teacher, validation), tasks, "Retraining"))
         bootstraps, seeds, otherwise = np.split(retrained, np.cumsum([options.bootstraps, options.seeds]))
 

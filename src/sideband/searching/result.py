@@ -153,7 +153,7 @@ class SearchResult(Result):
         tables += [validation_pages.table(self.validation)] if self.validation else []
         tables += [each.table() for each in (self.choice, self.budget) if each]
         tables += self.adversary.tables() if self.adversary else []
-        return tables + ([Table("To check", ("",), [(text,) for text in self.warnings])] if self.warnings else [])
+        return tables + Table.of_warnings(self.warnings)
 
     def sections(self) -> list[Section]:
         further = [each.section() for each in (self.choice, self.budget) if each]

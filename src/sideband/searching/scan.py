@@ -30,8 +30,8 @@ class SignalScan(Result):
         ]
         title = f"Upper limits on μ at {100 * next(iter(self.signals.values())).limit.cl:g}% CL"
         limits = Table(title, ("Signal", "Mass", "Observed", *BAND, "Local Z", "AUC"), rows)
-        warnings = [(f"{name}: {text}",) for name, each in self.signals.items() for text in each.warnings]
-        return [limits, *[Table("To check", ("",), warnings)] * bool(warnings)]
+        warnings = [f"{name}: {text}" for name, each in self.signals.items() for text in each.warnings]
+        return [limits, *Table.of_warnings(warnings)]
 
     def plot(self) -> Curves:
         """On the cross-section and against mass, as far as all the signals give those."""

@@ -16,6 +16,7 @@ from sideband.learning.classifier import Classifier
 from sideband.learning.model import Model
 from sideband.learning.training import Training
 from sideband.searching import checks
+from sideband.searching.aware import collect
 from sideband.searching.choice import Choice
 from sideband.searching.expecting import Prediction
 from sideband.searching.filling import Filled, Filler
@@ -154,11 +155,12 @@ class Search:
         choice, aware = None, self.options.aware
         if len(teachers) > 1:
             measured = {
-                n: np.fromiter(t.inner_measures(t.collect(aware, context), context), float) for n, t in teachers.items()
+                n: np.fromiter(t.inner_measures(collect(t, aware, context), context), float)
+                for n, t in teachers.items()
             }
             choice = Choice(self.options.measure, measured)
         teacher = teachers[best := choice.best if choice else next(iter(teachers))]
         if best not in shared or not teacher.classifier.parameter:
-            shared[best] = (training := teacher.collect(aware, context)), teacher.fit(training, context)
+            shared[best] = (training := collect(teacher, aware, context)), teacher.fit(training, context)
         training, model = shared[best]
         return Taught(teacher, training, teacher.validation(model, training, context), choice)

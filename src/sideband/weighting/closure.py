@@ -51,17 +51,12 @@ def reweight(
     recipe, wanted = chosen.reweighter, chosen.reweighter.wanted()
     if data is not None and wanted.parameter is None:
         raise InputError("'data' is for fitting a reweighter's 'parameter'. To reweight to data, make it the 'target'.")
-    further = Wanted(
-        tuple(text for text in chosen.observables if text not in wanted.expressions), (), wanted.max_events
-    )
+    others = tuple(text for text in chosen.observables if text not in wanted.expressions)
+    further = Wanted(others, max_events=wanted.max_events)
     for sample in as_samples([each for each in (source, target, data) if each is not None]):
         wanted.check(sample)
     pair = Pair.collect(recipe, source, target, context)
-    extra, _ = (
-        further.gather([(each, 0) for each in (*pair.source, *pair.target)], context)
-        if further.features
-        else (None, [])
-    )
+    extra = further.gather([(each, 0) for each in (*pair.source, *pair.target)], context)[0] if others else None
     model = pair.fit(context)
     estimate = None if data is None else model.fit_parameter(data, unseen=True, context=context)
 
@@ -104,11 +99,8 @@ def _held_out_factors(pair: Pair, model: Reweighting, context: Context) -> Array
         factors[rows] = own.predict(held.inputs, held.ids, context, held.weights)
     if model.recipe.cross_folds == 1:  # the yield is that of the model, which has seen all the folds
         source = events.where(rows := events.labels == 0)
-        factors[rows] *= (
-            model.predict(source.inputs, source.ids, context, source.weights)
-            @ source.weights
-            / (factors[rows] @ source.weights)
-        )
+        final = model.predict(source.inputs, source.ids, context, source.weights)
+        factors[rows] *= final @ source.weights / (factors[rows] @ source.weights)
     return factors
 
 

@@ -176,7 +176,7 @@ class Reweighted(Result):
         ]
         if alone:
             rows.append(("Events of negative weight", *(np.count_nonzero(each < 0) for each in self._weights)))
-        tables = [Table("Warnings", ("",), [(each,) for each in self.warnings])] * bool(self.warnings)
+        tables = Table.of_warnings(self.warnings)
         tables.append(Table("Reweighting", ("", "Before", "After"), rows))
         if self.uncovered and self.uncovered_fraction > _NOTABLE:
             tables.append(self.uncovered.table())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 
 from sideband.core.arrays import Array
 from sideband.core.context import Context
-from sideband.core.errors import require
+from sideband.core.errors import InputError, require
 from sideband.core.histograms import histogram
 from sideband.core.methods import unfolder as named_unfolder
 from sideband.core.result import Result
@@ -91,7 +92,8 @@ class Unfolded(Result):
         scale = self.weights.sum() / prior.weights.sum()
         beside = {"prior": prior.fill(text, edges)[0] * scale}
         if observable.reco and options.unfolder.name != "ibu":
-            beside["ibu"] = self._baseline(text, observable.reco, edges)
+            with suppress(InputError):  # a comparison that IBU cannot make takes nothing from the result
+                beside["ibu"] = self._baseline(text, observable.reco, edges)
         if self.known_truth:
             beside["truth"] = Weighted.of(self.known_truth, options.pass_truth).fill(text, edges)[0]
         steps = prior.fill(text, edges, list(self.runs.steps))

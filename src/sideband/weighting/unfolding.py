@@ -15,6 +15,7 @@ from sideband.core.context import Context
 from sideband.core.errors import InputError, PluginError, within
 from sideband.core.options import Expression, Options
 from sideband.events.sample import Sample, as_samples
+from sideband.learning.wanted import Wanted
 from sideband.systematics.members import Member, members
 from sideband.systematics.options import Systematic
 from sideband.systematics.shifts import Shifts
@@ -38,11 +39,8 @@ class UnfoldOptions(Options):
     @field_validator("observables", mode="before")
     @classmethod
     def _listed(cls, stated: Any) -> Any:
-        return (
-            dict.fromkeys([stated] if isinstance(stated, str) else stated)
-            if isinstance(stated, str | list | tuple)
-            else stated
-        )
+        stated = [stated] if isinstance(stated, str) else stated
+        return dict.fromkeys(stated) if isinstance(stated, list | tuple) else stated
 
     @field_validator("systematics")
     @classmethod
@@ -120,17 +118,15 @@ def _variations(stated: Mapping[str, Systematic], everyone: Sequence[Member]) ->
 def _check(options: UnfoldOptions, simulated: Sequence[Roles], data: list[Sample], known: list[Sample]) -> None:
     """Try every expression on every file, before any training."""
     (truth, reco), shown = options.levels(), options.shown()
-    at_truth = [*known, *(each for simulation, _ in simulated for each in simulation)]
-    in_detector = [*data, *(each for roles in simulated for role in roles for each in role)]
-    partners = [each.reco for each in shown.values() if each.reco]
-    for level, samples, texts in ((truth, at_truth, list(shown)), (reco, in_detector, partners)):
-        for sample in samples:
-            wanted = (
-                replace(level.wanted, features=tuple(texts), collections=())
-                if sample in known and level is truth
-                else level.wanted
-            )
-            replace(wanted, features=(*wanted.features, *texts)).check(sample.where(level.cut))
+    observables, partners = Wanted(tuple(shown)), Wanted(tuple(each.reco for each in shown.values() if each.reco))
+    for sample in known:
+        observables.check(sample.where(truth.cut))
+    for sample in (each for simulation, _ in simulated for each in simulation):
+        for wanted in (truth.wanted, observables):
+            wanted.check(sample.where(truth.cut))
+    for sample in (*data, *(each for roles in simulated for role in roles for each in role)):
+        for wanted in (reco.wanted, partners):
+            wanted.check(sample.where(reco.cut))
 
 
 def _run(unfolder: Unfolder, response: Response, task: tuple[str, int], context: Context) -> tuple[Array, Array]:
@@ -148,11 +144,8 @@ def _run(unfolder: Unfolder, response: Response, task: tuple[str, int], context:
 
 def _iterate(unfolder: Unfolder, response: Response, salt: str, context: Context) -> tuple[Array, Array]:
     steps, fakes = unfolder.iterate(response.renumbered(salt), replace(context, cache=None))
-    if (
-        np.shape(steps)[1:] != (len(response.truth),)
-        or len(fakes) != len(response.fakes)
-        or not np.isfinite(steps).all()
-    ):
+    fits = np.shape(steps)[1:] == (len(response.truth),) and len(fakes) == len(response.fakes)
+    if not (fits and np.isfinite(steps).all()):
         raise PluginError(f"the unfolder {unfolder.name!r} must give each event one finite factor in each iteration")
     return np.asarray(steps), np.asarray(fakes)
 
