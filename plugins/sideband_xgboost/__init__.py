@@ -28,7 +28,7 @@ class BDT(sb.Classifier):
     }
     presets = {
         "reweighting": _SHALLOW | {"l2": 30.0, "learning_rate": 0.3, "overshoot": 2.0},
-        "unfolding": _SHALLOW | {"l2": 200.0, "learning_rate": 0.4, "trees": 30},
+        "unfolding": _SHALLOW | {"l2": None, "learning_rate": 0.4, "trees": 30},
         "hunting": {"max_depth": 5, "trees": 40, "learning_rate": 0.1, "subsample": 0.7, "feature_fraction": 0.5},
     }
 
@@ -48,8 +48,8 @@ class BDT(sb.Classifier):
     """The least summed curvature in a leaf; an undecided event of mean weight has 1/4."""
     l1: NonNegativeFloat = 1.0
     """The penalty on the size of a leaf's value."""
-    l2: NonNegativeFloat = 10.0
-    """The penalty on the square of a leaf's value."""
+    l2: NonNegativeFloat | None = 10.0
+    """The penalty on the square of a leaf's value. With null it grows with the sample, from 50 to 200."""
     min_gain: NonNegativeFloat = 2.0
     """The least gain for which a leaf is split."""
     bins: int = Field(128, ge=2, le=65536)

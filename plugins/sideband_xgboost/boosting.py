@@ -76,7 +76,7 @@ def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:
         "subsample": recipe.subsample,
         "colsample_bynode": recipe.feature_fraction,
         "min_child_weight": recipe.min_child_weight,
-        "lambda": recipe.l2,
+        "lambda": float(np.clip(size / 400, 50, 200)) if recipe.l2 is None else recipe.l2,
         "alpha": recipe.l1,
         "gamma": recipe.min_gain,
         "max_bin": recipe.bins,
