@@ -163,6 +163,17 @@ def test_the_processor_uses_the_events_that_it_is_given_and_needs_them_all(folde
         processor.Runner(executor, schema=BaseSchema, chunksize=1000, maxchunks=1)(ready.fileset, ready)
 
 
+def test_a_fileset_may_name_replicas_but_no_other_trees(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    ready = SearchProcessor("job.yaml")
+    events = nano("stop.root", metadata={"dataset": "stop", "filename": "stop.root", "treename": "Events"})
+    events.metadata.update(fileuuid=str(uproot.open("stop.root").file.uuid), entrystart=0, entrystop=len(events))
+    assert ready.process(events)["entries"] == {"stop": len(events)}
+    events.metadata["treename"] = "Runs"
+    with pytest.raises(sb.InputError, match="stop.root:Runs is no tree of 'stop'"):
+        ready.process(events)
+
+
 def test_what_a_users_processor_accumulates_trains_and_sets_a_limit(folder):
     def process(events):
         name, jets = events.metadata["dataset"], events.Jet.pt

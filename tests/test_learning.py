@@ -185,3 +185,8 @@ def test_sculpting_is_seen_only_where_the_score_knows_the_mass():
     )
     assert inside.divergence > 0.5
     assert outside.divergence < 3 * outside.by_chance < 0.1
+
+
+def test_ids_that_have_lost_digits_are_refused():
+    with pytest.raises(sb.InputError, match="too large for its float32"):
+        print(sb.Sample({"event": np.float32([2**40, 2**41])}).ids)

@@ -10,7 +10,7 @@ from typing import Any
 from coffea.processor import ProcessorABC
 
 from sideband.core.context import Context
-from sideband.core.errors import InputError, within
+from sideband.core.errors import InputError, require, within
 from sideband.core.output import PathLike
 from sideband.events.rootfile import TreeSource, trees_of
 from sideband.events.source import Befriended, Borrowed, Source
@@ -58,11 +58,17 @@ class SearchProcessor(ProcessorABC):  # type: ignore[misc]
 
     def process(self, events: Any) -> dict[str, Any]:
         facts = events.metadata
+        require(facts["dataset"], self._datasets, "dataset in the search's fileset called")
         signal, number, filler, reading = self._datasets[facts["dataset"]]
         sources = zip(reading.sample.sources, trees_of(reading.sample.sources), strict=True)
-        whole = next(
-            source for source, tree in sources if tree.uuid == facts["fileuuid"] and tree.path == facts["filename"]
-        )
+        same = {
+            tree.path: source
+            for source, tree in sources
+            if (tree.uuid, tree.tree) == (facts["fileuuid"], facts["treename"])
+        }
+        if not same:
+            raise InputError(f"{facts['filename']}:{facts['treename']} is no tree of {facts['dataset']!r} in the job")
+        whole = same.get(facts["filename"], next(iter(same.values())))  # another path may lead to a replica
         if len(events) != facts["entrystop"] - facts["entrystart"]:
             raise InputError("pass on all the events of a chunk, and put the selection in the job's 'cut'")
         part = reading.sample.replace(

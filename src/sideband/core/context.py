@@ -121,6 +121,8 @@ class Context:
         except (OSError, ValueError) as error:
             raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
         with client, warnings.catch_warnings():
+            if not client.nthreads():
+                warnings.warn(f"the scheduler at {address} has no workers yet, so the work will wait", stacklevel=1)
             warnings.filterwarnings("ignore", "Sending large graph")  # a training's events travel with it
             yield replace(self, executor=client.get_executor(pure=False))
 

@@ -37,6 +37,8 @@ def from_columns(frame: Frame, rule: Rule) -> Array:
             values = np.nan_to_num(values)
             if np.any((values != np.floor(values)) | (np.abs(values) >= 2.0**63)):
                 raise InputError(f"the id {text!r} must be a whole number")
+            if np.any(np.abs(values) > 2.0 ** (np.finfo(values.dtype).nmant + 1)):
+                raise InputError(f"the id {text!r} is too large for its {values.dtype}, and so has lost digits")
         exact = values if values.dtype == np.uint64 else values.astype(np.int64).view(np.uint64)
         ids = exact if ids is None else mix(ids) ^ exact
     assert ids is not None

@@ -63,7 +63,8 @@ class Known(Options):
         rules = {", ".join(rule) or "the entry numbers of the training files" for rule in self.rules.values()}
         raise InputError(
             f"the model cannot tell whether it trained on these events, since it knows events by "
-            f"{' or by '.join(sorted(rules))}. If it has seen none of them, say unseen=True (--unseen)."
+            f"{' or by '.join(sorted(rules))}. If it has seen none of them, say unseen=True (--unseen). "
+            "Otherwise read them from the files that it trained on, or train with 'ids' that they have."
         )
 
     def _rule(self, chunk: Chunk) -> Rule | None:
