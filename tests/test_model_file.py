@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import pickle
@@ -7,9 +8,10 @@ import zipfile
 
 import numpy as np
 import pytest
+from hypothesis import given, settings, strategies as st
 
 import sideband as sb
-from helpers import gaussian
+from helpers import gaussian, quick
 
 EVENTS = gaussian(1, 600, 1)
 
@@ -92,3 +94,62 @@ def test_a_branch_that_the_users_function_replaced_is_not_silently_read_raw(writ
     assert np.array_equal(model.score(sb.read(files[0], prepare=doubled)), model.score({"x": 2 * EVENTS["x"]}))
     with pytest.raises(sb.InputError, match="'x' that 'prepare'"):
         model.score(sb.read(files[0]))
+
+
+@pytest.fixture(scope="module")
+def of_each_kind(tmp_path_factory):
+    signal, background = gaussian(1, 400, 1, z=np.arange(400) % 3.0), gaussian(0, 400, 2)
+    signed, both = sb.Sample(background, weight="where(y < -1, -1, 1)"), {"features": ["x", "y"]}
+    models = [
+        sb.KFold(quick(decorrelate="y"), 2).fit(signal, background),
+        sb.classifier("dnn", layers=[4], epochs=1, **both).fit(signal, background),
+        sb.classifier("overdensity", **both).fit(signal, background),
+        sb.reweighter("classifier", parameter="z", **both).fit(background, signal).at(1),
+        sb.reweighter("bins", **both).fit(background, signal),
+        sb.reweighter("positive", **both).fit(signed),
+        sb.detector("isolation-forest", trees=3, **both).search(signal).model,
+        sb.detector("autoencoder", steps=2, **both).search(signal).model,
+    ]
+    paths = [tmp_path_factory.mktemp("kinds") / "model.sb" for _ in models]
+    for model, path in zip(models, paths, strict=True):
+        model.save(path)
+    return paths
+
+
+def places(tree, path=()):
+    yield path
+    for key, each in tree.items() if isinstance(tree, dict) else enumerate(tree) if isinstance(tree, list) else ():
+        yield from places(each, (*path, key))
+
+
+@settings(max_examples=int(os.environ.get("EXAMPLES", 300)))
+@given(st.data())
+def test_an_edited_model_file_gives_scores_or_an_error_of_sidebands(of_each_kind, choices):
+    path = choices.draw(st.sampled_from(of_each_kind))
+    with zipfile.ZipFile(path) as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    node = document = json.loads(entries["model.json"])
+    *way, last = choices.draw(st.sampled_from(list(places(document))[1:]))
+    for key in way:
+        node = node[key]
+    others = [
+        None,
+        -1,
+        0,
+        3,
+        1e30,
+        "",
+        "x",
+        "os.system",
+        [],
+        [[]],
+        {},
+        {"$array": "arrays/0.npy"},
+        {"$array": "/etc/passwd"},
+    ]
+    node[last] = choices.draw(st.sampled_from(others))
+    with zipfile.ZipFile(edited := path.with_name("edited.sb"), "w") as archive:
+        for name, content in (entries | {"model.json": json.dumps(document)}).items():
+            archive.writestr(name, content)
+    with contextlib.suppress(sb.SidebandError), np.errstate(all="ignore"):
+        assert np.isfinite(sb.load(edited).values(gaussian(0, 30, 3), True, None)).all()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -91,6 +91,14 @@ def score(
 ) -> list[Scored]:
     """The data, and any further events that are scored as they are but do not train."""
     sets = [each.where(window.near(each)) for each in (data, probe) if each is not None]
+    kept = sb.Resumable.of(recipe, sets, context, window.edges, window.inside)
+    shares, further = kept.step("window", partial(_shares, recipe, window, sets, context), context)
+    return [
+        Scored(window, each, own, further) for each, own in zip(sets, np.split(shares, [len(sets[0])]), strict=False)
+    ]
+
+
+def _shares(recipe: CwolaHunt, window: Window, sets: list[sb.Labelled], context: sb.Context) -> tuple[Array, int]:
     events, is_data = sb.Labelled.concatenate(sets), np.repeat([True, False][: len(sets)], list(map(len, sets)))
     events = _decorrelated(replace(events, labels=window.inside[window.bins(events)].astype(np.int8)), is_data, window)
     stage, shares = stages(recipe, events.ids, context.seed), np.full(len(events), np.nan, np.float32)
@@ -106,10 +114,7 @@ def score(
         order = np.lexsort((sb.uniform(tested.ids, "ties"), -scores))
         above = np.cumsum(is_data[rows][order])
         shares[np.flatnonzero(rows)[order]] = np.maximum(above - 0.5, 0.1) / max(above[-1], 1) if len(order) else ()
-    further = int(np.searchsorted(_DRIFTS, _drift(events.where(is_data & (events.labels == 0)))))
-    return [
-        Scored(window, each, own, further) for each, own in zip(sets, np.split(shares, [len(sets[0])]), strict=False)
-    ]
+    return shares, int(np.searchsorted(_DRIFTS, _drift(events.where(is_data & (events.labels == 0)))))
 
 
 def _decorrelated(events: sb.Labelled, is_data: Array, window: Window) -> sb.Labelled:

@@ -205,6 +205,7 @@ class IBU(sb.Unfolder):
     """Iterative Bayesian unfolding of a histogram in one or a few observables: the binned baseline."""
 
     name = "ibu"
+    is_slow = False
 
     bins: Binning = None
     """Edges, a number of equally filled bins, or either by expression. By default their number suits the sample."""

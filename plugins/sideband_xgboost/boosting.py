@@ -60,7 +60,10 @@ class Trees:
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> Trees:
-        return cls(xgboost.Booster(model_file=bytearray(state["booster"])))
+        content = bytearray(np.asarray(state["booster"]).data)
+        if not (content.startswith(b"{") and content.endswith(b"}")):  # XGBoost would abort the process
+            raise ValueError("its trees are not XGBoost's")
+        return cls(xgboost.Booster(model_file=content))
 
 
 def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:

@@ -29,6 +29,7 @@ _PUBLIC = {
     "inference.workspace": ["load_workspace"],
     "jobs.running": ["run"],
     "learning.adversary": ["Attack", "attack"],
+    "learning.cache": ["Resumable"],
     "learning.classification": ["Classification", "Comparison"],
     "learning.classifier": ["Classifier", "ParticleClassifier", "Predictor"],
     "learning.classifying": ["classify"],
@@ -106,6 +107,7 @@ if TYPE_CHECKING:
     from sideband.inference.workspace import load_workspace as load_workspace
     from sideband.jobs.running import run as run
     from sideband.learning.adversary import Attack as Attack, attack as attack
+    from sideband.learning.cache import Resumable as Resumable
     from sideband.learning.classification import Classification as Classification, Comparison as Comparison
     from sideband.learning.classifier import (
         Classifier as Classifier,

@@ -26,7 +26,9 @@ def load(path: PathLike) -> Any:
     tree = archive.read(path)
     with within(str(path)):
         try:
-            return {each.kind: each for each in _KINDS}[tree["kind"]].restore(tree)
+            model = {each.kind: each for each in _KINDS}[tree["kind"]].restore(tree)
+            model.try_out()
+            return model
         except SidebandError:
             raise
         except Exception as error:

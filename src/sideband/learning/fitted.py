@@ -20,13 +20,14 @@ from sideband.events.frame import Frame
 from sideband.events.learnt import Learnt
 from sideband.events.sample import Sample, as_sample
 from sideband.learning import archive
-from sideband.learning.inputs import Inputs
+from sideband.learning.inputs import Inputs, Particles
 from sideband.learning.routing import Known
 from sideband.learning.task import Labelled
 from sideband.learning.vocabulary import Vocabulary
 from sideband.learning.wanted import Wanted
 
 _GRID = 50
+_TRIED = 64
 
 
 @dataclass(frozen=True, repr=False, kw_only=True, eq=False)
@@ -150,6 +151,18 @@ class Fitted(Learnt):
         vocabulary, known = Vocabulary(**state["vocabulary"]), Known(rules=state["ids"])
         grid = tuple(map(float, state["grid"]))
         return cls._restore(state, vocabulary=vocabulary, known=known, grid=grid, value=state["value"])
+
+    def try_out(self, **more: Any) -> None:
+        """Predict for a few made-up events, so that parts which do not fit together show at once."""
+        counts, wanted = np.ones(_TRIED, dtype=np.int64), self.wanted
+        values = np.linspace(-1, 1, _TRIED, dtype=np.float32)[:, None]
+        features, conditions, *particles = (
+            values.repeat(len(each), axis=1) for each in (wanted.features, wanted.conditions, *wanted.collections)
+        )
+        if self.grid:
+            features[:, -1] = self.at(self.grid[0] if self.value is None else self.value).value
+        inputs = Inputs(features, tuple(Particles(each, counts) for each in particles), conditions)
+        self.predict(inputs, np.arange(_TRIED, dtype=np.uint64), Context(threads=1), **more)
 
     def save(self, path: PathLike) -> None:
         """Write the model file, which ``sideband.load`` reads."""

@@ -95,6 +95,9 @@ class Reweighting(Fitted):
             raise InputError(f"{self.reweighter.name!r} needs the events' weights, so give a Sample with its 'weight'")
         return np.prod([frame.flat(text).floats() for text in self.weight], axis=0)
 
+    def try_out(self, **more: Any) -> None:
+        super().try_out(weights=np.ones(1))
+
     def _state(self) -> dict[str, Any]:
         own = {"constants": self.constants, "weight": self.weight, "ratio": self.ratio.state()}
         return own | {"calibration": self.calibration and vars(self.calibration)}
@@ -106,7 +109,7 @@ class Reweighting(Fitted):
             recipe.restore(state["ratio"]),
             state["calibration"] and Calibration(**state["calibration"]),
         )
-        return cls(recipe, ratio, state["constants"], tuple(state["weight"]), calibration, **shared)
+        return cls(recipe, ratio, state["constants"], tuple(map(str, state["weight"])), calibration, **shared)
 
 
 @dataclass(frozen=True)

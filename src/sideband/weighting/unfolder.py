@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -23,6 +23,8 @@ class Unfolder(Recipe):
     """The base of unfolders. A subclass sets ``name``, and implements ``iterate``."""
 
     kind = "unfolder"
+    is_slow: ClassVar[bool] = True
+    """Whether a finished run is worth keeping, for a job to resume from."""
 
     truth: Several[str] = ()
     """Expressions at truth level, with one value per event."""

@@ -15,6 +15,7 @@ from sideband.core.context import Context
 from sideband.core.errors import InputError, PluginError, within
 from sideband.core.options import Expression, Options
 from sideband.events.sample import Sample, as_samples
+from sideband.learning.cache import Resumable
 from sideband.learning.wanted import Wanted
 from sideband.systematics.members import Member, members
 from sideband.systematics.options import Systematic
@@ -82,7 +83,9 @@ def unfold(
     response.require_related(unfolder.truth, unfolder.reco)
     tasks = [("seed", number) for number in range(unfolder.seeds)]
     tasks += [(kind, number) for kind in ("data", "simulation") for number in range(unfolder.bootstraps)]
-    done = list(context.map(partial(_run, unfolder, response), tasks, "Unfolding"))
+    done = list(
+        context.map(partial(_run, unfolder, response, _resumable(unfolder, response, context)), tasks, "Unfolding")
+    )
     steps, fakes = (np.mean([each[part] for each in done[: unfolder.seeds]], axis=0, dtype=float) for part in (0, 1))
     reruns: dict[str, list[Array]] = {"seed": [], "data": [], "simulation": []}
     for (kind, _), (factors, _) in zip(tasks, done, strict=True):
@@ -129,17 +132,28 @@ def _check(options: UnfoldOptions, simulated: Sequence[Roles], data: list[Sample
             wanted.check(sample.where(reco.cut))
 
 
-def _run(unfolder: Unfolder, response: Response, task: tuple[str, int], context: Context) -> tuple[Array, Array]:
+def _resumable(unfolder: Unfolder, response: Response, context: Context) -> Resumable:
+    sets = [each for each in (response.truth, response.reco, response.data, response.background) if each is not None]
+    return Resumable.of(unfolder, sets, context, response.is_seen, response.is_true)
+
+
+def _run(
+    unfolder: Unfolder, response: Response, kept: Resumable, task: tuple[str, int], context: Context
+) -> tuple[Array, Array]:
     """The factors of one run. A bootstrap's are those of the nominal weights, and it keeps only the last."""
     kind, number = task
     salt = f"{kind} {number} {context.seed}"
-    own = response if kind == "seed" else response.bootstrapped(kind == "data", salt)
-    steps, fakes = _iterate(unfolder, own, salt, context)
-    if kind == "seed":
-        return steps.astype(np.float32), fakes
-    weights = response.truth.weights
-    copies = np.divide(own.truth.weights, weights, out=np.ones(len(weights)), where=weights != 0)
-    return (steps[-1:] * copies).astype(np.float32), fakes[:0]
+
+    def compute() -> tuple[Array, Array]:
+        own = response if kind == "seed" else response.bootstrapped(kind == "data", salt)
+        steps, fakes = _iterate(unfolder, own, salt, context)
+        if kind == "seed":
+            return steps.astype(np.float32), fakes
+        weights = response.truth.weights
+        copies = np.divide(own.truth.weights, weights, out=np.ones(len(weights)), where=weights != 0)
+        return (steps[-1:] * copies).astype(np.float32), fakes[:0]
+
+    return kept.step(salt, compute, context) if unfolder.is_slow else compute()
 
 
 def _iterate(unfolder: Unfolder, response: Response, salt: str, context: Context) -> tuple[Array, Array]:
@@ -155,5 +169,7 @@ def _vary(options: UnfoldOptions, nominal: Response, task: tuple[tuple[str, str]
     (name, _), roles = task
     with within(f"systematic {name!r}"):
         response = Response.read(options.levels(), *roles, nominal.data, context)
-        steps, _ = _iterate(options.unfolder, response, f"seed 0 {context.seed}", context)
+        steps, _ = _run(
+            options.unfolder, response, _resumable(options.unfolder, response, context), ("seed", 0), context
+        )
     return Weighted([each.where(options.pass_truth) for each in roles[0]], response.truth.weights * steps[-1])
