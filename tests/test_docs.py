@@ -73,3 +73,8 @@ def test_a_tutorial_runs_and_draws(path, tmp_path):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("<img" in output.get("data", {}).get("text/html", "") for output in outputs)
     assert path.name in (ROOT / "tutorials/README.md").read_text()
+
+
+def test_the_api_page_has_every_public_name():
+    text = (ROOT / "docs/api.md").read_text()
+    assert [name for name in dir(sb) if not re.search(f"`{name}[`(]", text)] == []
