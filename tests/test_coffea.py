@@ -243,3 +243,11 @@ def test_a_bad_scheduler_is_explained(folder, cli):
         "cannot reach a Dask scheduler" in cli("run", folder / "job.yaml", "--scheduler", "nonsense://127.0.0.1:1").err
     )
     assert "not both" in cli("run", folder / "job.yaml", "--scheduler", "x", "--workers", 2).err
+
+
+def test_a_worker_without_a_parent_process_uses_one_thread(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.setattr("multiprocessing.parent_process", lambda: None)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8))
+    with Client(processes=False, n_workers=1, dashboard_address=None, set_as_default=False) as client:
+        assert (client.submit(lambda: sb.Context().threads).result(), sb.Context().threads) == (1, 8)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import platform
+import sys
 import threading
 import warnings
 from collections import deque
@@ -30,7 +31,8 @@ def available_threads() -> int:
     """The cores that this process may use: ``OMP_NUM_THREADS`` if set, and one in a worker process."""
     if (stated := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(stated) > 0:
         return int(stated)
-    if multiprocessing.parent_process() is not None:
+    task = getattr(sys.modules.get("distributed.worker"), "thread_state", None)  # of a Dask worker that has no parent
+    if multiprocessing.parent_process() is not None or hasattr(task, "key"):
         return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
