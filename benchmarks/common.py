@@ -14,13 +14,13 @@ def data(name):
     return Path(os.environ["SIDEBAND_DATA"]).absolute() / name
 
 
-def timed(function, repeats=1):
+def timed(function, repeats=1, clock=time.perf_counter):
     """The least time that a call took, and its result."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = function()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times), result
 
 

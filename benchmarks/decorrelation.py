@@ -4,6 +4,7 @@ Arguments: any of dijet, dalitz and adversary. The second includes hep_ml's unif
 """
 
 import sys
+import time
 from importlib.util import find_spec
 
 import numpy as np
@@ -20,7 +21,7 @@ def dijet():
     recipes = {"bdt": bdt, "bdt, quantiles": bdt.but(decorrelate="j1_mass")}
     recipes |= {f"dnn, disco {n}": dnn.but(decorrelate="j1_mass" if n else (), disco=n) for n in (0, 10, 30, 100)}
     for name, recipe in recipes.items():
-        seconds, result = timed(lambda: sb.classify(signal, qcd, classifier=recipe, mass="j1_mass", folds=2))  # noqa: B023
+        seconds, result = timed(lambda: sb.classify(signal, qcd, classifier=recipe, mass="j1_mass", folds=2))
         found = result.tradeoff.summary()
         print(
             f"{name}: rejection {found['rejection']:.0f}, divergence {found['divergence']:.4f}, {seconds:.0f} s",
@@ -46,13 +47,19 @@ def dalitz():
             efficiencies = counts(scores[signal] > np.quantile(scores[signal], 1 - share))[cells] / counts()[cells]
             squares.append(np.average((efficiencies - share) ** 2, weights=counts()[cells]))
         auc = Roc.of(scores, signal * 1, np.ones(len(scores))).auc
-        print(f"{name}: spread {np.sqrt(np.mean(squares)):.4f}, AUC {auc:.4f}, {seconds:.2f} s", flush=True)
+        print(f"{name}: spread {np.sqrt(np.mean(squares)):.4f}, AUC {auc:.4f}, {seconds:.2f} CPU s", flush=True)
 
     classes = [sb.Sample(training, cut=f"labels == {label}") for label in (1, 0)]
     flat = {"decorrelate": uniform, "flat_for": "signal"}
     sb.classifier("bdt", features=features, trees=1).fit(*classes)  # imports
     for name, options in {"bdt": {}, "bdt, quantiles": flat}.items():
-        judged(name, *timed(lambda: sb.classifier("bdt", features=features, **options).fit(*classes).score(test)))  # noqa: B023
+        judged(
+            name,
+            *timed(
+                lambda: sb.classifier("bdt", features=features, **options).fit(*classes).score(test),
+                clock=time.process_time,
+            ),
+        )
     judged("random numbers", 0, np.random.default_rng(0).random(len(test["labels"])))
     if find_spec("hep_ml"):
         import pandas as pd
@@ -71,7 +78,9 @@ def dalitz():
         }
         x, y = pd.DataFrame(training), pd.DataFrame(test)
         for name, peer in peers.items():
-            judged(name, *timed(lambda: peer.fit(x, x.labels.astype(int)).predict_proba(y)[:, 1]))  # noqa: B023
+            judged(
+                name, *timed(lambda: peer.fit(x, x.labels.astype(int)).predict_proba(y)[:, 1], clock=time.process_time)
+            )
 
 
 def adversary():

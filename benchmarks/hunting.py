@@ -51,7 +51,7 @@ for name in sys.argv[1:] or [*RECIPES, "others"]:
             stepped = RECIPES["cwola-hunt"].but(injections=[0.75, 1, 1.5])
             print(f"{text}: {injections(stepped, other)}", flush=True)
         continue
-    seconds, result = timed(lambda: RECIPES[name].search(QCD))  # noqa: B023
+    seconds, result = timed(lambda: RECIPES[name].search(QCD))
     print(
         f"{name} on background: {seconds:.0f} s, {result.significances()}, {result.trials} tests, {result.warnings}",
         flush=True,

@@ -26,7 +26,7 @@ recipe, times = sb.reweighter("classifier", features=RECO), {}
 for threads in (2, 1):
     for seed in range(3):
         context = sb.Context(threads=threads, seed=seed)
-        fit = lambda: recipe.fit(source, target, context).factors(source, context=context)  # noqa: B023, E731
+        fit = lambda: recipe.fit(source, target, context).factors(source, context=context)  # noqa: E731
         times[threads], factors = timed(fit)
         print(f"sideband from the files, {threads} thread(s), seed {seed}: {times[threads]:.2f} s, {judged(factors)}")
 if find_spec("hep_ml"):
@@ -34,6 +34,6 @@ if find_spec("hep_ml"):
 
     for seed in range(3):
         peer = FoldingReweighter(GBReweighter(), random_state=seed, verbose=False)
-        seconds, factors = timed(lambda: peer.fit(x, y).predict_weights(x))  # noqa: B023
+        seconds, factors = timed(lambda: peer.fit(x, y).predict_weights(x))
         ratios = " and ".join(f"{seconds / each:.1f}x" for each in times.values())
         print(f"hep_ml from arrays, seed {seed}: {seconds:.2f} s, {judged(factors)}: {ratios}")
