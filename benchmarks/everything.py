@@ -92,9 +92,9 @@ with tempfile.TemporaryDirectory() as scratch:
         samples = write(folder, count)
         for name in sys.argv[1:] or CASES:
             job.write_text(json.dumps({"samples": samples, **CASES[name]}))
-            api = float(command("-c", API.format("sb.run(sys.argv[1])"), job)[2])
+            api = float(command("-c", API.format("sb.run(sys.argv[1])"), job)[2].split()[-1])
             whole, memory, _ = command("-m", "sideband", "run", job, "--out", folder / f"{name} {count}")
             text = f"{name}, {count:,} events: API {api:.1f} s, command line {whole:.1f} s in {memory:.0f} MB"
             if "search" in CASES[name]:
-                text += f", filling under coffea {float(command('-c', API.format(COFFEA), job)[2]):.1f} s"
+                text += f", filling under coffea {float(command('-c', API.format(COFFEA), job)[2].split()[-1]):.1f} s"
             print(text, flush=True)
