@@ -249,5 +249,5 @@ def test_a_worker_without_a_parent_process_uses_one_thread(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
     monkeypatch.setattr("multiprocessing.parent_process", lambda: None)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8))
-    with Client(processes=False, n_workers=1, dashboard_address=None, set_as_default=False) as client:
+    with Client(processes=False, n_workers=1, dashboard_address="127.0.0.1:0", set_as_default=False) as client:
         assert (client.submit(lambda: sb.Context().threads).result(), sb.Context().threads) == (1, 8)

@@ -62,7 +62,8 @@ def test_links_lead_somewhere():
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             linked = page.parent / target if target else page
             assert linked.exists(), target
-            assert not anchor or re.search(rf"^#+ {anchor.replace('-', '.')}$", linked.read_text(), re.I | re.M), anchor
+            heading = rf"^#+ {anchor.replace('-', '.')}$"
+            assert not anchor or re.search(heading, linked.read_text().replace("`", ""), re.I | re.M), anchor
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "tutorials").glob("*.ipynb")), ids=lambda path: path.stem)
