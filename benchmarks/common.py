@@ -24,12 +24,17 @@ def timed(function, repeats=1, clock=time.perf_counter):
     return min(times), result
 
 
+# A process starts with its parent's peak memory as its own, so a small one stands between.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print("\\n", time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
 def command(*arguments):
     """Run Python in a new process. Return its wall time, its peak memory in MB and its output."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, output
+    words = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
+    output, seconds, memory = f". {subprocess.check_output(words, text=True)}".rsplit(maxsplit=2)
+    return float(seconds), float(memory), output[2:]

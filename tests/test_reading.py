@@ -87,6 +87,15 @@ def test_only_the_columns_in_use_are_read(write, monkeypatch):
     assert {name.strip("._") for name in names} == {"pt", "eta"}
 
 
+def test_more_files_than_stay_open_are_not_parsed_again_for_each_pass(write, tmp_path, monkeypatch):
+    for number in range(20):
+        write(f"{number}.root", {"x": [1.0, number]})
+    plain, opened = uproot.open, []
+    monkeypatch.setattr(uproot, "open", lambda *files, **options: opened.append(1) or plain(*files, **options))
+    sample = sb.read(tmp_path / "*.root", cut="x > 0", weight="x")
+    assert (len(sample), sample.weights.sum(), len(sample.ids)) == (39, 210, 39) and len(opened) <= 2 * 20 + 1
+
+
 def test_chunks_within_one_long_basket(write):
     counts = np.arange(90_000) % 3
     jagged = ak.unflatten(np.arange(counts.sum(), dtype=float), counts)

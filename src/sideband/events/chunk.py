@@ -89,7 +89,7 @@ class Chunk:
         """Which entries pass the cuts."""
         passes = np.ones(len(self.source), dtype=bool)
         if self.selection.lumi_mask is not None:
-            run, block, _ = event_ids.usual_columns(self.source)
+            run, block, _ = event_ids.usual_columns(self.source.names)
             passes &= self.selection.lumi_mask(
                 self.stored.flat(run or "run").values, self.stored.flat(block or "luminosityBlock").values
             )

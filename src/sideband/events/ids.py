@@ -1,5 +1,6 @@
 """Event ids, from which folds and all randomness per event follow."""
 
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from sideband.core.arrays import Array, mix, text_hash
 from sideband.core.errors import InputError
 from sideband.events.frame import Frame
-from sideband.events.names import canonical, written
+from sideband.events.names import Names, canonical, written
 from sideband.events.source import Source
 
 Rule: TypeAlias = tuple[str, ...]
@@ -16,15 +17,16 @@ Rule: TypeAlias = tuple[str, ...]
 _USUAL = (("run", "runnumber"), ("luminosityblock", "lumiblock"), ("event", "eventnumber"))
 
 
-def usual_columns(source: Source) -> list[str]:
-    """The source's run, luminosity block and event number, with "" for those that it lacks."""
-    columns = {canonical(name).lower().removeprefix("eventinfoauxdyn_"): name for name in source.names.columns}
+@lru_cache(maxsize=64)
+def usual_columns(stored: Names) -> list[str]:
+    """A source's run, luminosity block and event number, with "" for those that it lacks."""
+    columns = {canonical(name).lower().removeprefix("eventinfoauxdyn_"): name for name in stored.columns}
     return [next((written(columns[name]) for name in names if name in columns), "") for names in _USUAL]
 
 
 def default_rule(source: Source) -> Rule:
     """The event number, after the run and the luminosity block where the source has them."""
-    run, block, event = usual_columns(source)
+    run, block, event = usual_columns(source.names)
     return tuple(name for name in (run, block, event) if name and event)
 
 

@@ -43,11 +43,12 @@ class StoredSum(Options):
 
 def sum_of_weights(sample: Sample, generator_weight: str, stored: StoredSum | None) -> float:
     """The signed sum over all generated events: from each file's own record, or else from its uncut events."""
-    trees = trees_of(sample.sources)
-    total = 0.0
-    for path in dict.fromkeys(tree.path for tree in trees):
-        uncut = sample.selection.model_copy(update={"cut": (), "weight": (generator_weight,), "lumi_mask": None})
-        own = sample.replace(sources=tuple(tree for tree in trees if tree.path == path), selection=uncut)
+    files: dict[str, list[TreeSource]] = {}
+    for tree in trees_of(sample.sources):
+        files.setdefault(tree.path, []).append(tree)
+    total, uncut = 0.0, sample.selection.uncut().model_copy(update={"weight": (generator_weight,)})
+    for path, trees in files.items():
+        own = sample.replace(sources=tuple(trees), selection=uncut)
         recorded = stored.of(path) if stored else _from_runs(path, generator_weight, own)
         if recorded is None:
             recorded = sum(float(part.weights.sum()) for part in own.parts())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -49,12 +50,12 @@ def _stamp(path: str) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=16)
 def _open(path: str, stamp: tuple[int, ...]) -> Any:
     # The local handler takes a path literally, where fsspec would interpret its colons and brackets.
     options = {} if is_url(path) else {"handler": uproot.MultithreadedFileSource, "use_threads": False}
     with reading(f"{path} as a ROOT file"):
-        directory = uproot.open({path: None}, array_cache=_ARRAYS, **options)
+        directory = uproot.open({path: None}, array_cache=None, **options)
     if stamp and directory.file.fEND > stamp[1]:
         raise InputError(f"{path} is cut short: it has {stamp[1]:,} of {directory.file.fEND:,} bytes")
     return directory
@@ -71,8 +72,8 @@ def tree_names(path: str) -> list[str]:
         return [name for name, kind in open_file(path).classnames(cycle=False).items() if kind in _TREE_CLASSES]
 
 
-@lru_cache(maxsize=32)
-def _branches(path: str, tree: str, stamp: tuple[int, ...]) -> tuple[Any, dict[str, Any], Names]:
+@lru_cache(maxsize=16)
+def _branches(path: str, tree: str, stamp: tuple[int, ...]) -> tuple[Any, dict[str, Any]]:
     """A tree and its leaves by name. No branch is interpreted here, so one that uproot cannot read is harmless."""
     with reading(f"{path}:{tree}"):
         stored = _open(path, stamp)[tree]
@@ -83,7 +84,15 @@ def _branches(path: str, tree: str, stamp: tuple[int, ...]) -> tuple[Any, dict[s
             parents = {name.removesuffix(f".{field.name}") for name, field in fields.items() if not field.top_level}
             leaves = {name: field for name, field in fields.items() if name not in parents}
             leaves = {name: field for name, field in leaves.items() if not re.match(r"_collection\d+\.", name)}
-    return stored, leaves, names_of(tuple(leaves))
+    return stored, leaves
+
+
+@lru_cache(maxsize=2**16)
+def _described(path: str, tree: str, stamp: tuple[int, ...]) -> tuple[Names, int, str]:
+    """A tree's names, entries and UUID. They outlast its branches, which in NanoAOD take 15 MB and 0.2 s."""
+    stored, leaves = _branches(path, tree, stamp)
+    with reading(f"{path}:{tree}"):
+        return names_of(tuple(map(sys.intern, leaves))), int(stored.num_entries), str(stored.file.uuid)
 
 
 @lru_cache(maxsize=3)  # a tree and its friends
@@ -129,9 +138,8 @@ class TreeSource(Source):
         tree = tree.strip("/")
         with within(path):
             require(re.sub(r";\d+$", "", tree), trees, "tree")
-        with reading(f"{path}:{tree}"):
-            entries = int(_branches(path, tree, _stamp(path))[0].num_entries)
-        return cls(path, tree, str(open_file(path).file.uuid), 0, entries)
+        _, entries, uuid = _described(path, tree, _stamp(path))
+        return cls(path, tree, uuid, 0, entries)
 
     @property
     def label(self) -> str:
@@ -143,11 +151,11 @@ class TreeSource(Source):
 
     @property
     def names(self) -> Names:
-        return _branches(self.path, self.tree, _stamp(self.path))[2]
+        return _described(self.path, self.tree, _stamp(self.path))[0]
 
     def branch(self, name: str) -> Any:
         """uproot's branch or field."""
-        stored, leaves, _ = _branches(self.path, self.tree, _stamp(self.path))
+        stored, leaves = _branches(self.path, self.tree, _stamp(self.path))
         if str(stored.file.uuid) != self.uuid:
             raise InputError(f"{self.path} was replaced after it was opened. Read it again.")
         if name not in leaves:
@@ -163,6 +171,11 @@ class TreeSource(Source):
             return "unreadable"
 
     def read(self, name: str) -> ak.Array:
+        if (array := _ARRAYS.get(key := (self, name, _stamp(self.path)))) is None:
+            array = _ARRAYS[key] = self._read(name)
+        return array
+
+    def _read(self, name: str) -> ak.Array:
         """A basket or cluster that reaches far beyond these entries is kept, since the next chunk needs it too."""
         branch, start, pieces = self.branch(name), self.start, []
         with reading(f"the branch {name!r}"):

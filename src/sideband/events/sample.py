@@ -6,7 +6,6 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,9 +17,9 @@ from sideband.core.context import Context
 from sideband.core.errors import InputError, within
 from sideband.events.chunk import Chunk
 from sideband.events.learnt import Learnt
-from sideband.events.names import canonical
+from sideband.events.names import Names, canonical
 from sideband.events.selection import Selection
-from sideband.events.source import ArraySource, Befriended, Source, between
+from sideband.events.source import ArraySource, Befriended, Source, divided
 
 if TYPE_CHECKING:
     from sideband.events.reading import Reading
@@ -97,7 +96,7 @@ class Sample:
             raise InputError(
                 f"the friend {friend[0].label} has {rows:,} entries, but the sample has {edges[-1]:,} before cuts"
             )
-        parts = (between(friend, start, stop) for start, stop in pairwise(edges))
+        parts = divided(friend, edges)
         return self.replace(sources=tuple(map(Befriended, self.sources, parts, [alias] * len(edges))))
 
     def parts(self, size: int = Context.chunk_size) -> list[Sample]:
@@ -109,9 +108,12 @@ class Sample:
         ]
 
     def outlines(self) -> list[Sample]:
-        """One tiny part for each source, on which any expression can be checked at little cost."""
+        """One tiny part for each set of columns among the sources, on which expressions are checked at little cost."""
         entries = 100 if self.selection.prepare else 0  # a user's function need not cope with no events
-        return [self.replace(sources=(source.part(0, min(entries, len(source))),)) for source in self.sources]
+        firsts: dict[Names, Source] = {}
+        for source in self.sources:
+            firsts.setdefault(source.names, source)
+        return [self.replace(sources=(source.part(0, min(entries, len(source))),)) for source in firsts.values()]
 
     @contextmanager
     def open(self) -> Iterator[Chunk]:

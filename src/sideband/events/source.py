@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import awkward as ak
@@ -145,15 +147,16 @@ class Borrowed(ArraySource):
         self.start, self.stop, self.label, self.identity = stored.start, stored.stop, stored.label, stored.identity
 
 
-def between(sources: Sequence[Source], start: int, stop: int) -> tuple[Source, ...]:
-    """The parts that hold a range of entries, counted through all the sources. Never none."""
-    parts, offset = [], 0
-    for source in sources:
-        first, last = max(start - offset, 0), min(stop - offset, len(source))
-        if first < last:
-            parts.append(source.part(first, last))
-        offset += len(source)
-    return tuple(parts) or (sources[0].part(0, 0),)
+def divided(sources: Sequence[Source], edges: Sequence[int]) -> Iterator[tuple[Source, ...]]:
+    """The parts that hold each range of entries, counted through all the sources. Never none."""
+    offsets = [0, *accumulate(map(len, sources))]
+    for start, stop in pairwise(edges):
+        spans = (
+            (sources[at], max(start - offsets[at], 0), min(stop, offsets[at + 1]) - offsets[at])
+            for at in range(bisect_right(offsets, start) - 1, bisect_left(offsets, stop))
+        )
+        parts = tuple(source.part(first, last) for source, first, last in spans if first < last)
+        yield parts or (sources[0].part(0, 0),)
 
 
 @dataclass(frozen=True)
@@ -197,4 +200,4 @@ class Befriended(Source):
         return parts[0] if len(parts) == 1 else ak.concatenate(parts)
 
     def part(self, start: int, stop: int) -> Source:
-        return replace(self, main=self.main.part(start, stop), friend=between(self.friend, start, stop))
+        return replace(self, main=self.main.part(start, stop), friend=next(divided(self.friend, (start, stop))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,12 +25,13 @@ class Samples:
         self._job, self._folder = job, folder
         self._read: dict[str, Any] = {}
         self._models: dict[str, Any] = {}
-        self._processes: dict[str, list[str]] = {name: [name] for name in job.samples}
-        for keys in job.samples.values():
+        merged: dict[str, list[str]] = {}
+        for name, keys in job.samples.items():
             if keys.process is not None:
                 if keys.process in job.samples and job.samples[keys.process].process != keys.process:
                     raise InputError(f"{keys.process!r} is both a process and a sample that is not part of it")
-                self._processes[keys.process] = [n for n, each in job.samples.items() if each.process == keys.process]
+                merged.setdefault(keys.process, []).append(name)
+        self._processes = {name: [name] for name in job.samples} | merged
         self._data = set(self._names(job.data))
 
     def _names(self, stated: Iterable[str]) -> list[str]:
@@ -43,7 +45,7 @@ class Samples:
     def processes(self, *roles: Sequence[str]) -> list[dict[str, dict[str, Any]]]:
         """For each role, the samples of each process that it lists."""
         names = self._names(name for role in roles for name in role)
-        if twice := [name for name in names if names.count(name) > 1]:
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"the sample {twice[0]!r} is named twice, so its events would count twice")
         return [
             {stated: {name: self._sample(name) for name in self._processes[stated]} for stated in role}

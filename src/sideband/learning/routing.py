@@ -47,10 +47,9 @@ class Known(Options):
     def knowing(self, samples: Iterable[Sample]) -> Known:
         """The same, with the files of these samples added under their own ids."""
         rules = {}
-        for outline in (outline for sample in samples for outline in sample.outlines()):
-            with outline.open() as chunk:
-                anonymous = chunk.rule and chunk.source.in_memory
-                rules[f"array:{chunk.rule}" if anonymous else chunk.source.identity] = chunk.rule
+        for chunk in (Chunk(sample.replace(sources=(source,))) for sample in samples for source in sample.sources):
+            anonymous = chunk.rule and chunk.source.in_memory
+            rules[f"array:{chunk.rule}" if anonymous else chunk.source.identity] = chunk.rule
         return Known(rules=rules | self.rules)
 
     def ids(self, chunk: Chunk, unseen: bool) -> Array | None:

@@ -27,7 +27,7 @@ def evaluate(cut: str, chunk: Chunk, frame: Frame, regions: Mapping[str, Array])
         frame = frame.extended({}, {name: partial(_region, frame, name, rows) for name, rows in regions.items()})
         probe = frame.varied({})
         outcome = probe.flat(cut)
-        if periods := probe.used & set(map(canonical, usual_columns(chunk.source)[:2])):
+        if periods := probe.used & set(map(canonical, usual_columns(chunk.source.names)[:2])):
             raise InputError(
                 f"simulation cannot tell how much of the prediction a cut on {min(periods)!r} hides. "
                 "To look at some runs only, cut the data sample to those, and give their luminosity."

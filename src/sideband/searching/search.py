@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -63,7 +64,7 @@ class Search:
         names = [*signals, *backgrounds, *data]
         if not signals or not backgrounds:
             raise InputError("a search needs a signal and at least one background")
-        if twice := [name for name in names if names.count(name) > 1]:
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"{twice[0]!r} has two roles among the signal, the backgrounds and the data")
         with within("floating"):
             for name in options.floating:
