@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -57,6 +58,7 @@ def cli(monkeypatch, capfd):
             monkeypatch.setattr(gc, name, lambda *_: None)
         with pytest.raises(SystemExit) as stop:
             command_line.main()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         out, err = capfd.readouterr()
         return SimpleNamespace(status=stop.value.code, out=out, err=err)
 

@@ -108,6 +108,11 @@ def test_flatbox_cuts_a_gaussian_on_a_flat_background_at_the_known_width():
     assert (high - low) / 2 == pytest.approx(0.14, abs=0.015)
 
 
+def test_flatbox_for_a_signal_that_no_cut_helps():
+    result = sb.detector("flatbox", features="y", subspaces=5).search(gaussian(0, 3000, 1), signal=gaussian(0, 1500, 3))
+    assert result.boxes[0]["cut"] == "true" and not result.global_z
+
+
 def test_flatbox_predicts_independent_background_from_its_outer_sideband():
     signal = {name: np.random.default_rng(n).normal(0.2 + 0.2 * n, 0.1, 2000) for n, name in enumerate(TWENTY[:4])}
     recipe, sums = sb.detector("flatbox", features=TWENTY[:4], subspaces=5), np.zeros(2)

@@ -153,3 +153,36 @@ def test_an_edited_model_file_gives_scores_or_an_error_of_sidebands(of_each_kind
             archive.writestr(name, content)
     with contextlib.suppress(sb.SidebandError), np.errstate(all="ignore"):
         assert np.isfinite(sb.load(edited).values(gaussian(0, 30, 3), True, None)).all()
+
+
+def test_a_file_that_would_unpack_beyond_the_limits_is_refused_unread(path, model, monkeypatch):
+    monkeypatch.setattr("sideband.learning.archive.MAX_JSON", 100)
+    monkeypatch.setattr(zipfile.ZipFile, "open", None)
+    before = path.read_bytes()
+    for attempt in (sb.load, model.save):
+        with pytest.raises(sb.InputError, match="more than the limit"):
+            attempt(path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("left_children", 0), ("left_children", 1), ("left_children", 10**6), ("split_indices", 2), ("sizes", -1)],
+)
+def test_broken_trees_never_reach_xgboost(model, column, value):
+    state = model.members[0].state()
+    broken = state[column].copy()
+    broken[2] = value
+    with pytest.raises(ValueError, match="its trees"):
+        model.classifier.restore(state | {column: broken})
+
+
+def test_a_tree_of_scikit_learn_that_leads_out_of_its_arrays(tmp_path):
+    recipe = sb.classifier(
+        "sklearn", features=["x"], estimator="RandomForestClassifier", parameters={"n_estimators": 2}
+    )
+    model = recipe.fit(EVENTS, gaussian(0, 600, 2))
+    model.members[0].pipeline[-1].estimators_[1].tree_.children_right[0] = 10**8
+    model.save(tmp_path / "model.sb")
+    with pytest.raises(sb.InputError, match="do not fit together"):
+        sb.load(tmp_path / "model.sb")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
@@ -37,7 +37,7 @@ class Overdensity(sb.Classifier):
 
         return train(task.everything())
 
-    def train_many(self, tasks: Sequence[sb.Task], context: sb.Context) -> list[sb.Predictor]:
+    def train_many(self, tasks: Sequence[sb.Task], context: sb.Context) -> Iterable[sb.Predictor]:
         return context.side_by_side(self.train, tasks, "Training")
 
     def supervised(self) -> sb.Classifier:
@@ -164,7 +164,7 @@ class BoxSearch(sb.Detector):
 
     dimensions: int | None = Field(None, ge=1, le=16)
     """The most features that a box cuts on. By default six."""
-    subspaces: PositiveInt = 1000
+    subspaces: int = Field(1000, ge=1, le=1_000_000)
     """Random choices of so many features."""
     iterative: bool = False
     """In their place, start from all pairs, keep the best 20 boxes, and add one feature at a time."""
@@ -219,7 +219,7 @@ class FlatBox(BoxSearch):
     takes = ("reference", "signal")
     needs = ("signal",)
 
-    subspaces: PositiveInt = 200
+    subspaces: int = Field(200, ge=1, le=1_000_000)
     """Random choices of so many features."""
     search_share: Share = 0.3
     """Of the events, for choosing boxes."""
@@ -232,11 +232,11 @@ class Autoencoder(sb.OutlierDetector):
 
     name = "autoencoder"
 
-    layers: sb.Several[PositiveInt] = (64, 32)
+    layers: sb.Several[Annotated[int, Field(ge=1, le=4096)]] = Field((64, 32), max_length=32)
     """The widths on the way to the bottleneck, and in reverse on the way back."""
     latent: PositiveInt | None = None
     """The width of the bottleneck. By default, half the number of features and at most 8."""
-    steps: PositiveInt = 1500
+    steps: int = Field(1500, ge=1, le=1_000_000)
     """Of the training."""
 
     @model_validator(mode="after")

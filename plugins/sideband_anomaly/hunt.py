@@ -32,7 +32,7 @@ def hunt(recipe: CwolaHunt, data: list[sb.Sample], signals: dict[str, list[sb.Sa
     events = replace(events, weights=np.ones(len(events)))
     windows, skipped = _windows(recipe, whole, whole.counts(events))
     studies = {name: study(recipe, name, windows, events, each, context) for name, each in injected.items()}
-    shares = context.side_by_side(partial(_shares, recipe, events), windows, "Hunting")
+    shares = list(context.side_by_side(partial(_shares, recipe, events), windows, "Hunting"))
     scored = (
         Scored(window, events.where(window.near(events)), *own) for window, own in zip(windows, shares, strict=True)
     )

@@ -79,7 +79,7 @@ def study(
             "measure an efficiency on the others. Lower the 'injections'."
         )
     tasks = [(strength, repeat) for strength in strengths for repeat in range(recipe.repeats)]
-    trials = context.side_by_side(partial(_trial, recipe, window, data, signal), tasks, "Injecting")
+    trials = list(context.side_by_side(partial(_trial, recipe, window, data, signal), tasks, "Injecting"))
     inclusive = np.inf, np.inf
     if 0 < window.edges[0] < window.edges[-1] < recipe.energy:
         counts, added = window.counts(data), window.counts(signal, signal.weights) * strengths.min()

@@ -25,20 +25,18 @@ class Forest:
     """For each leaf, the cuts that isolate an event there, over the usual number."""
 
     def __post_init__(self) -> None:
-        size = self.axes.shape[1]
-        if (
-            not self.axes.shape == self.thresholds.shape == self.depths.shape
-            or size & (size - 1)
-            or self.axes.min() < 0
-        ):
+        (trees, size), kinds = self.axes.shape, [(each.shape, each.dtype) for each in vars(self).values()]
+        if kinds != [((trees, size), kind) for kind in ("i4", "f4", "f8")] or size & (size - 1) or self.axes.min() < 0:
             raise ValueError("its trees are not complete")
 
     def predict(self, inputs: sb.Inputs, context: sb.Context) -> Array:
-        def walk(part: sb.Inputs, context: sb.Context) -> Array:
-            columns = np.ascontiguousarray(part.features.T)[np.arange(self.axes.max() + 1)]
-            return _mean_depths(columns, self.axes, self.thresholds, self.depths)
+        if self.axes.max() >= inputs.features.shape[1]:
+            raise sb.InputError("the model's trees cut on a feature that it does not list")
 
-        return 2 ** -np.concatenate(sb.Context(threads=context.threads).side_by_side(walk, list(inputs.blocks(4096))))
+        def walk(part: sb.Inputs) -> Array:
+            return _mean_depths(np.ascontiguousarray(part.features.T), self.axes, self.thresholds, self.depths)
+
+        return 2 ** -inputs.in_threads(walk, 4096, context)
 
     def state(self) -> dict[str, Any]:
         return vars(self)

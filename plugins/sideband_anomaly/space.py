@@ -34,7 +34,7 @@ class Box:
 
     def enlarged(self, volume: float = 2.0) -> Box:
         factor = volume ** (1 / max(len(self.trimmed().axes), 1))
-        return Box(self.axes, np.array([enlarged(low, high, factor) for low, high in self.edges]).reshape(-1, 2))
+        return Box(self.axes, np.array([enlarged(low, high, factor) for low, high in self.edges], int).reshape(-1, 2))
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,8 @@ def _alone(values: Array, events: sb.Labelled) -> float:
 
 def compare(recipe: TwoSample, data: list[sb.Sample], reference: list[sb.Sample], context: sb.Context) -> Comparison:
     learner, wanted = recipe.learner().suited_to("reweighting"), recipe.wanted()
+    if len(set(wanted.expressions)) < len(wanted.expressions):
+        raise sb.InputError("a feature is listed twice")
     sets = {name: regrouped(wanted.collect(own, context)) for name, own in (("reference", reference), ("data", data))}
     for name, each in sets.items():
         each.require_total(f"the {name}")
@@ -58,7 +60,8 @@ def compare(recipe: TwoSample, data: list[sb.Sample], reference: list[sb.Sample]
     def train(fold: int, inner: sb.Context) -> sb.Model:
         return learner.learn(events.where(stage < fold), 1, inner)
 
-    for fold, model in enumerate(replace(context, executor=None).side_by_side(train, range(1, recipe.folds + 1)), 1):
+    models = list(replace(context, executor=None).side_by_side(train, range(1, recipe.folds + 1)))
+    for fold, model in enumerate(models, 1):
         (tested := events.where(stage == fold)).require_both_classes(f" in fold {fold}")
         raw = model.predict(tested.inputs, None, context)
         scores[stage == fold] = np.tanh(raw / 2 if learner.gives_ratio else (raw - raw.mean()) / (2 * raw.std() or 1))

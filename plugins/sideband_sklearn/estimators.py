@@ -1,4 +1,4 @@
-"""Building, training and storing the estimators."""
+"""Building and training the estimators."""
 
 from __future__ import annotations
 
@@ -22,20 +22,6 @@ import sideband as sb
 from sideband_sklearn import MODULES
 
 _REGULARISED = {"early_stopping": True, "validation_fraction": 0.15, "n_iter_no_change": 5, "max_iter": 1000}
-# What the estimators are made of, besides the estimators and arrays that skops trusts by itself.
-_PARTS = [
-    "numpy.dtype",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    *(
-        f"sklearn.metrics._dist_metrics.{name}Distance64"
-        for name in ("Chebyshev", "Euclidean", "Manhattan", "Minkowski")
-    ),
-    "sklearn.neighbors._ball_tree.BallTree",
-    "sklearn.neighbors._kd_tree.KDTree",
-    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
-    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
-    "sklearn.tree._tree.Tree",
-]
 
 
 def checked(name: str | None, parameters: Mapping[str, Any]) -> Any:
@@ -68,25 +54,15 @@ class Fitted:
             return logit(self.pipeline.predict_proba(features)[:, 1].clip(1e-9, 1 - 1e-9))
 
     def state(self) -> dict[str, Any]:
-        import skops.io
+        from sideband_sklearn.storing import dumps
 
-        stored = skops.io.dumps(self.pipeline)
-        _require_allowed(stored)
-        return {"skops": np.frombuffer(stored, dtype=np.uint8)}
+        return {"skops": np.frombuffer(dumps(self.pipeline), dtype=np.uint8)}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> Fitted:
-        import skops.io
+        from sideband_sklearn.storing import loads
 
-        _require_allowed(stored := state["skops"].tobytes())
-        return cls(skops.io.loads(stored, trusted=_PARTS))
-
-
-def _require_allowed(stored: bytes) -> None:
-    import skops.io
-
-    if foreign := set(skops.io.get_untrusted_types(data=stored)) - set(_PARTS):
-        raise sb.InputError(f"the estimator holds a {min(foreign)}, which a model file may not")
+        return cls(loads(state["skops"].tobytes()))
 
 
 def train(name: str | None, parameters: Mapping[str, Any], task: sb.Task, context: sb.Context) -> Fitted:

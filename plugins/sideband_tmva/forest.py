@@ -29,17 +29,19 @@ class Forest:
     def __post_init__(self) -> None:
         inner, count = np.flatnonzero(self.nodes[:, 0] >= 0), len(self.numbers)
         leads_on = np.all((self.nodes[inner, 1:] > inner[:, None]) & (self.nodes[inner, 1:] < count))
-        if self.nodes.shape != (count, 3) or not leads_on or not np.isin(self.roots, np.arange(count)).all():
+        kinds = [(each.shape, str(each.dtype)) for each in (self.roots, self.nodes, self.numbers)]
+        is_shaped = kinds == [((len(self.roots),), "int64"), ((count, 3), "int64"), ((count,), "float64")]
+        if not (is_shaped and leads_on and np.isin(self.roots, np.arange(count)).all()):
             raise ValueError("its trees are broken")
 
     def predict(self, inputs: sb.Inputs, context: sb.Context) -> Array:
         if self.nodes[:, 0].max() >= inputs.features.shape[1]:
             raise sb.InputError("the model's trees cut on a variable that it does not list")
 
-        def walk(part: sb.Inputs, context: sb.Context) -> Array:
+        def walk(part: sb.Inputs) -> Array:
             return _sums(part.features, self.roots, self.nodes, self.numbers)
 
-        sums = np.concatenate(sb.Context(threads=context.threads).side_by_side(walk, list(inputs.blocks(4096))))
+        sums = inputs.in_threads(walk, 4096, context)
         return np.where(np.isnan(inputs.features).any(axis=1), -999.0, np.tanh(sums) if self.is_gradient else sums)
 
     def state(self) -> dict[str, Any]:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 import sideband as sb
 
-Widths = sb.Several[PositiveInt]
+Widths = Annotated[sb.Several[Annotated[int, Field(ge=1, le=4096)]], Field(max_length=32)]
 
 
 class Network(sb.Classifier):
@@ -30,15 +30,15 @@ class Network(sb.Classifier):
     """Between the layers."""
     loss: Literal["cross-entropy", "llp"] = "cross-entropy"
     """llp learns from the signal fractions of mixtures. Its score only ranks."""
-    bag: PositiveInt = 8
+    bag: int = Field(8, ge=1, le=100_000)
     """For llp, the events of one mixture whose mean probability is compared with its fraction."""
     disco: NonNegativeFloat = 0.0
     """If positive, 'decorrelate' is met by adding this times the squared distance correlation to the loss."""
     epochs: PositiveInt = 200
     """The most passes over the training events."""
-    patience: PositiveInt = 5
+    patience: int = Field(5, ge=1, le=1_000_000)
     """Checks of the validation loss without a gain before training stops. There is about one in each epoch."""
-    batch_size: PositiveInt | None = None
+    batch_size: int | None = Field(None, ge=1, le=1_000_000)
     """By default it grows with the sample, from 64 to 1,024."""
     learning_rate: PositiveFloat = 0.01
     """Adam's first step size, which falls when the validation loss stalls."""
@@ -69,12 +69,13 @@ class Network(sb.Classifier):
             raise sb.InputError("'disco' needs the expressions to 'decorrelate' from")
 
     def train(self, task: sb.Task, context: sb.Context) -> sb.Predictor:
-        return self.train_many([task], context)[0]
+        (member,) = self.train_many([task], context)
+        return member
 
-    def train_many(self, tasks: Sequence[sb.Task], context: sb.Context) -> list[sb.Predictor]:
+    def train_many(self, tasks: Sequence[sb.Task], context: sb.Context) -> Iterable[sb.Predictor]:
         from sideband_torch.training import train_many
 
-        return list(train_many(self, tasks, context))
+        return train_many(self, tasks, context)
 
     def restore(self, state: Mapping[str, Any]) -> sb.Predictor:
         from sideband_torch.trained import Trained

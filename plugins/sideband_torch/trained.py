@@ -78,7 +78,7 @@ class Trained:
     def predict(self, inputs: sb.Inputs, context: sb.Context) -> NDArray[np.float32]:
         network, device = self._network()
 
-        def score(part: sb.Inputs, context: sb.Context) -> NDArray[np.float32]:
+        def score(part: sb.Inputs) -> NDArray[np.float32]:
             with torch.inference_mode(), threads(1):
                 blocks = (
                     Batch.of(each, 1, device)
@@ -87,7 +87,7 @@ class Trained:
                 return torch.cat([network(each)[0] for each in blocks]).cpu().numpy()
 
         with threads(1):
-            return np.concatenate(sb.Context(threads=context.threads).side_by_side(score, list(inputs.blocks(8192))))
+            return inputs.in_threads(score, 8192, context)
 
     def onnx(self, graph: sb.Graph) -> str:
         layers = self._architecture().layers(torch.tensor(self.parameters)[None])

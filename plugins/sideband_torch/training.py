@@ -27,7 +27,7 @@ _COMPARED = 384  # events in each step's distance correlation, whose cost is the
 _SCALED = 10_000  # events that set the scales
 
 
-def train_many(recipe: Network, tasks: Sequence[sb.Task], context: sb.Context) -> list[Trained]:
+def train_many(recipe: Network, tasks: Sequence[sb.Task], context: sb.Context) -> Iterator[Trained]:
     """A pass's arithmetic does not depend on the threads, unless there are at least two for each pass."""
     device_for(recipe.device)
     alike: dict[tuple[int, Pace], list[int]] = {}
@@ -38,11 +38,15 @@ def train_many(recipe: Network, tasks: Sequence[sb.Task], context: sb.Context) -
         cost = pace.batch * sum(a * b for a, b in pairwise((len(recipe.features), *recipe.layers, 1)))
         together = int(np.clip(_WORTHWHILE / cost, 1, 32)) if isinstance(recipe, DNN) else 1
         passes += [each.tolist() for each in np.array_split(numbers, -(-len(numbers) // together))]
+    passes.sort()
     work = partial(_train, recipe, 1 if isinstance(recipe, DNN) else max(1, context.threads // len(passes)))
+    teams, members, due = [[tasks[number] for number in each] for each in passes], dict[int, Trained](), 0
     with threads(1):
-        done = context.side_by_side(work, [[tasks[number] for number in each] for each in passes], "Training")
-    members = {number: member for pair in zip(passes, done, strict=True) for number, member in zip(*pair, strict=True)}
-    return [members[number] for number in range(len(tasks))]
+        for numbers, team in zip(passes, context.side_by_side(work, teams, "Training"), strict=True):
+            members.update(zip(numbers, team, strict=True))
+            while due in members:
+                yield members[due]
+                due += 1
 
 
 def _scaled_columns(recipe: Network, inputs: sb.Inputs) -> Iterator[Array]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 
 import sideband as sb
 
+MAX_DEPTH = 20
 _SHALLOW = {"max_depth": 4, "subsample": 1.0, "min_gain": 0.0, "l1": 0.0}
 
 
@@ -32,11 +33,11 @@ class BDT(sb.Classifier):
         "hunting": {"max_depth": 5, "trees": 40, "learning_rate": 0.1, "subsample": 0.7, "feature_fraction": 0.5},
     }
 
-    trees: PositiveInt | None = None
+    trees: int | None = Field(None, ge=1, le=100_000)
     """A fixed number of trees. By default, training stops when the validation loss does."""
     overshoot: float = Field(1.0, ge=1, le=10)
     """Keep so many times the trees at which the validation loss was least. More give less bias, and more noise."""
-    max_depth: int = Field(7, ge=1, le=20)
+    max_depth: int = Field(7, ge=1, le=MAX_DEPTH)
     """The most splits between a tree's root and a leaf."""
     learning_rate: float | None = Field(None, gt=0, le=1)
     """The step of each tree. By default it grows with the sample, from 0.02 to 0.2."""
@@ -60,11 +61,11 @@ class BDT(sb.Classifier):
 
         return train(self, task, context)
 
-    def train_many(self, tasks: Sequence[sb.Task], context: sb.Context) -> list[sb.Predictor]:
+    def train_many(self, tasks: Sequence[sb.Task], context: sb.Context) -> Iterable[sb.Predictor]:
         return context.side_by_side(self.train, tasks, "Training")
 
     def restore(self, state: Mapping[str, Any]) -> sb.Predictor:
-        from sideband_xgboost.boosting import Trees
+        from sideband_xgboost.trees import Trees
 
         return Trees.restore(state)
 

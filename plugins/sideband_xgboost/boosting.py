@@ -1,69 +1,20 @@
-"""Training and evaluating the trees."""
+"""Training the trees."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xgboost
-from numpy.typing import NDArray
 
 import sideband as sb
+from sideband_xgboost.trees import Trees
 
 if TYPE_CHECKING:
     from sideband_xgboost import BDT
 
 _MOST_TREES = 2000
 _SMALL = 50_000  # below this many events, those set aside for validation are worth a second training
-
-
-@dataclass(frozen=True)
-class Trees:
-    booster: xgboost.Booster
-
-    def predict(self, inputs: sb.Inputs, context: sb.Context) -> NDArray[np.float32]:
-        self.booster.set_param({"nthread": context.threads})
-        return self.booster.inplace_predict(inputs.features, predict_type="margin", validate_features=False)
-
-    def onnx(self, graph: sb.Graph) -> str:
-        trees = json.loads(self.booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-        keys = ("left_children", "right_children", "split_indices", "split_conditions", "default_left")
-        below, above, features, values, missing_below = (np.concatenate([tree[key] for tree in trees]) for key in keys)
-        sizes, is_leaf = [len(tree["left_children"]) for tree in trees], below < 0
-        tree, node = np.repeat(np.arange(len(trees)), sizes), np.concatenate(list(map(np.arange, sizes)))
-        columns = {
-            "nodes_treeids": tree,
-            "nodes_nodeids": node,
-            "nodes_modes": np.where(is_leaf, "LEAF", "BRANCH_LT"),
-            "nodes_featureids": features,
-            "nodes_values": values.astype(float),
-            "nodes_truenodeids": below.clip(0),
-            "nodes_falsenodeids": above.clip(0),
-            "nodes_missing_value_tracks_true": missing_below,
-            "target_treeids": tree[is_leaf],
-            "target_nodeids": node[is_leaf],
-            "target_ids": 0 * node[is_leaf],
-            "target_weights": values[is_leaf].astype(float),
-        }
-        attributes = {name: each.tolist() for name, each in columns.items()}
-        return graph.add(
-            "Reshape",
-            graph.add("TreeEnsembleRegressor", "features", domain="ai.onnx.ml", n_targets=1, **attributes),
-            [-1],
-        )
-
-    def state(self) -> dict[str, Any]:
-        return {"booster": np.frombuffer(self.booster.save_raw("ubj"), dtype=np.uint8)}
-
-    @classmethod
-    def restore(cls, state: Mapping[str, Any]) -> Trees:
-        content = bytearray(np.asarray(state["booster"]).data)
-        if not (content.startswith(b"{") and content.endswith(b"}")):  # XGBoost would abort the process
-            raise ValueError("its trees are not XGBoost's")
-        return cls(xgboost.Booster(model_file=content))
 
 
 def train(recipe: BDT, task: sb.Task, context: sb.Context) -> Trees:

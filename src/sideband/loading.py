@@ -32,4 +32,6 @@ def load(path: PathLike) -> Any:
         except SidebandError:
             raise
         except Exception as error:
-            raise InputError(f"the model file is damaged: {str(error).splitlines()[0][:200]}") from error
+            raise InputError(
+                f"the model file is damaged: {(str(error) or repr(error)).splitlines()[0][:200]}"
+            ) from error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -150,12 +151,14 @@ def plugins(name: Annotated[str | None, typer.Argument(help="A method, for its o
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # at the default, collecting takes a tenth of the time of imports and plots
+    # At the default, collecting takes a tenth of the time of imports and plots. Yet only it frees uproot's trees.
+    gc.set_threshold(100_000, 3, 2)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # a batch system's kill tidies up too
     try:
         app()
-    except SidebandError as error:
-        print(f"Error: {error}", file=sys.stderr)
+    except (SidebandError, MemoryError) as error:
+        print(f"Error: {'out of memory. ' * isinstance(error, MemoryError)}{error}", file=sys.stderr)
         sys.exit(2)
     finally:
         gc.freeze()  # nothing needs collecting on the way out

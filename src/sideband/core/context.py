@@ -4,27 +4,18 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-import platform
 import sys
 import threading
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
-
-from sideband.core.errors import InputError, SidebandError
-
-Item = TypeVar("Item")
-Output = TypeVar("Output")
-
-_IN_FLIGHT = 256  # tasks submitted ahead of the one awaited, which bounds the memory of finished results
+from sideband.core.errors import InputError
+from sideband.core.workers import Item, Output, in_parallel, processes
 
 
 def available_threads() -> int:
@@ -65,7 +56,7 @@ class Context:
         if self.executor is None or len(items) < 2:
             outputs: Iterator[Output] = (function(item, inner) for item in items)
         else:
-            outputs = _in_parallel(self.executor, function, items, replace(inner, threads=1))
+            outputs = in_parallel(self.executor, function, items, replace(inner, threads=1))
         report = self.progress if self.progress and label else lambda *_: None
         report(label, 0, len(items))
         for done, output in enumerate(outputs, 1):
@@ -74,14 +65,15 @@ class Context:
 
     def side_by_side(
         self, function: Callable[[Item, Context], Output], items: Sequence[Item], label: str = ""
-    ) -> list[Output]:
+    ) -> Iterator[Output]:
         """``map`` for work that releases the GIL. Without an executor, the items share out this context's threads.
 
         That is faster than all threads on each item in turn, and much faster when other programs use the cores too.
         """
         width = min(self.threads, len(items))
         if self.executor is not None or width < 2:
-            return list(self.map(function, items, label))
+            yield from self.map(function, items, label)
+            return
         abandoned, last = threading.Event(), len(items) % width
         shares = [self.threads // width] * (len(items) - last) + [self.threads // max(last, 1)] * last
 
@@ -90,7 +82,7 @@ class Context:
 
         with ThreadPoolExecutor(width) as pool:
             try:
-                return list(replace(self, executor=pool).map(call, list(zip(items, shares, strict=True)), label))
+                yield from replace(self, executor=pool).map(call, list(zip(items, shares, strict=True)), label)
             finally:
                 abandoned.set()
 
@@ -105,11 +97,8 @@ class Context:
         if count == 1:
             yield self
             return
-        pool = ProcessPoolExecutor(count, mp_context=multiprocessing.get_context("spawn"))
-        try:
+        with processes(count) as pool:
             yield replace(self, executor=pool)
-        finally:
-            pool.shutdown(cancel_futures=True)
 
     @contextmanager
     def scheduler(self, address: str) -> Iterator[Context]:
@@ -127,32 +116,3 @@ class Context:
                 warnings.warn(f"the scheduler at {address} has no workers yet, so the work will wait", stacklevel=1)
             warnings.filterwarnings("ignore", "Sending large graph")  # a training's events travel with it
             yield replace(self, executor=client.get_executor(pure=False))
-
-
-def _in_parallel(
-    executor: Executor, function: Callable[[Item, Context], Output], items: Sequence[Item], context: Context
-) -> Iterator[Output]:
-    pending: deque[Future[Output]] = deque()
-    try:
-        for item in items:
-            pending.append(executor.submit(_on_worker, function, item, context, (platform.node(), os.getpid())))
-            if len(pending) >= _IN_FLIGHT:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    except Exception as error:
-        if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":  # the second is Dask's
-            raise SidebandError("a worker was killed, perhaps for lack of memory") from error
-        raise
-    finally:
-        for future in pending:
-            future.cancel()
-
-
-def _on_worker(
-    function: Callable[[Item, Context], Output], item: Item, context: Context, parent: tuple[str, int]
-) -> Output:
-    if (platform.node(), os.getpid()) == parent:  # the limit holds for a whole process, which a thread must leave alone
-        return function(item, context)
-    with threadpool_limits(1):
-        return function(item, context if platform.node() == parent[0] else replace(context, cache=None))

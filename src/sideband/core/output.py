@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -11,6 +13,7 @@ from typing import TypeAlias
 from sideband.core.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+_UNFINISHED = ".sideband-results-"
 
 
 def refuse_inputs(outputs: Iterable[Path], inputs: Iterable[PathLike]) -> None:
@@ -23,10 +26,10 @@ def refuse_inputs(outputs: Iterable[Path], inputs: Iterable[PathLike]) -> None:
 
 
 @contextmanager
-def _scratch(folder: Path, target: Path) -> Iterator[Path]:
+def _scratch(folder: Path, target: Path, prefix: str = ".sideband-") -> Iterator[Path]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".sideband-") as scratch:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=prefix) as scratch:
             yield Path(scratch)
     except OSError as error:
         raise InputError(f"cannot write {target}: {error.strerror or error}") from error
@@ -52,22 +55,25 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
 def atomic_folder(path: PathLike, inputs: Iterable[PathLike] = (), last: str = "") -> Iterator[Path]:
     """Yield a temporary folder. Its files move into ``path`` once the block has succeeded, ``last`` last."""
     target = Path(path)
-    with _scratch(target, target) as scratch:
+    for left in target.glob(f"{_UNFINISHED}*"):  # by a run that was killed
+        shutil.rmtree(left, ignore_errors=True)
+    with _scratch(target, target, _UNFINISHED) as scratch:
         yield scratch
         names = [file.relative_to(scratch) for file in scratch.rglob("*") if file.is_file()]
         refuse_inputs((target / name for name in names), inputs)
         for name in names:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
-        for name in sorted(names, key=lambda name: str(name) == last):
-            (scratch / name).replace(target / name)
+        names.sort(key=lambda name: str(name) == last)
+        with ThreadPoolExecutor(1) as thread:  # which Ctrl-C does not stop halfway
+            thread.submit(lambda: [(scratch / name).replace(target / name) for name in names]).result()
 
 
 def file_stems(names: Iterable[str]) -> list[str]:
     """A distinct, harmless file name for each of the user's names."""
-    stems: list[str] = []
+    stems: dict[str, str] = {}
     for name in names:
         base = stem = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:80] or "unnamed"
-        while stem.lower() in map(str.lower, stems):
+        while stem.lower() in stems:
             stem = f"{base}_{len(stems)}" if stem == base else f"{stem}_"
-        stems.append(stem)
-    return stems
+        stems[stem.lower()] = stem
+    return list(stems.values())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from pydantic import NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from sideband.core.errors import InputError
 from sideband.core.options import Expression, Options, Several
@@ -97,14 +97,14 @@ class ReweightKeys(ReweightOptions):
 
 
 class UnfoldKeys(UnfoldOptions):
-    simulation: Several[str]
-    data: Several[str]
+    simulation: Several[str] = Field(min_length=1)
+    data: Several[str] = Field(min_length=1)
     background: Several[str] = ()
     truth: Several[str] = ()
 
 
 class AnomaliesKeys(Options):
-    data: Several[str]
+    data: Several[str] = Field(min_length=1)
     reference: Several[str] = ()
     signal: Several[str] = ()
     detector: Detector

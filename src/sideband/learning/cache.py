@@ -26,19 +26,17 @@ def train_or_recall(classifier: Classifier, tasks: Sequence[Task], context: Cont
     """Train the tasks that the context's cache does not hold, and add them to it."""
     code = _code(classifier) if context.cache else None
     if context.cache is None or code is None:
-        return classifier.train_many(tasks, context)
+        return list(classifier.train_many(tasks, context))
     paths = [context.cache / f"{_key(code, str(task.seed), [task.pool], task.rows)}.zip" for task in tasks]
     found: dict[Path, Predictor] = {}
     for path in paths:
-        try:
+        with suppress(InputError):  # absent or damaged, so it is trained again
             found[path] = classifier.restore(archive.read(path))
-        except InputError:  # absent or damaged, so it is trained again
-            continue
     lacking = {path: task for path, task in zip(paths, tasks, strict=True) if path not in found}
-    trained = classifier.train_many(list(lacking.values()), context) if lacking else []
-    for path, predictor in zip(lacking, trained, strict=True):
-        archive.write(path, predictor.state())
-        found[path] = predictor
+    if lacking:
+        for path, predictor in zip(lacking, classifier.train_many(list(lacking.values()), context), strict=True):
+            archive.write(path, predictor.state())
+            found[path] = predictor
     return [found[path] for path in paths]
 
 

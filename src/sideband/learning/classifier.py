@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, Self, TypeAlias
 
@@ -172,9 +172,12 @@ class Classifier(Recipe):
     def restore(self, state: Mapping[str, Any]) -> Predictor:
         """The predictor that gave this state. The state may come from a stranger, so never unpickle it."""
 
-    def train_many(self, tasks: Sequence[Task], context: Context) -> list[Predictor]:
-        """Train on several tasks, such as folds. Override this to train them in one batched pass."""
-        return list(context.map(self.train, tasks, "Training"))
+    def train_many(self, tasks: Sequence[Task], context: Context) -> Iterable[Predictor]:
+        """Train on several tasks, such as folds. Override this to train them in one batched pass.
+
+        A job keeps each predictor as it comes, so one that is interrupted does not train it again.
+        """
+        return context.map(self.train, tasks, "Training")
 
     def collections(self) -> list[tuple[str, ...]]:
         """The expressions of each collection of particles that the classifier takes."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from sideband.core.arrays import Array
+from sideband.core.context import Context
 from sideband.core.errors import ExpressionError
 from sideband.events.column import Column, aligned, ranges, starts_of
 from sideband.events.frame import Frame
@@ -66,6 +67,11 @@ class Inputs:
         """The events at these positions."""
         conditions = None if self.conditions is None else self.conditions[rows]
         return Inputs(self.features.take(rows, axis=0), tuple(each.take(rows) for each in self.particles), conditions)
+
+    def in_threads(self, function: Callable[[Inputs], Array], size: int, context: Context) -> Array:
+        """The values of a function that releases the GIL, from blocks of so many events side by side."""
+        results = Context(threads=context.threads).side_by_side(lambda block, _: function(block), [*self.blocks(size)])
+        return np.concatenate(list(results))
 
     def blocks(self, size: int) -> Iterator[Inputs]:
         """The events in order, so many at a time."""

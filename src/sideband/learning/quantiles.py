@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from sideband.core.arrays import Array
+from sideband.core.errors import InputError
 
 _BLOCK = 8192
 
@@ -25,6 +26,10 @@ class Quantiles:
     coefficients: Array
     pieces: int
     degree: int
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.degree <= 5 and 0 < self.pieces <= min(len(self.coefficients), 1000)):
+            raise InputError("quantiles need splines of degree 0 to 5, in 1 to 1,000 pieces")
 
     @classmethod
     def fit(
