@@ -93,20 +93,19 @@ def bayesian(recipe: IBU, response: sb.Response) -> tuple[Array, Array]:
     """t_j <- (t_j / eff_j) sum_i R_ij d_i / sum_k R_ik t_k, on the data less background and fakes."""
     from scipy.sparse import csr_array
 
-    true, seen = response.pairs
-    columns, rows = (
-        Grid.of(recipe.bins, names, each.inputs.features) for names, each in ((recipe.truth, true), (recipe.reco, seen))
-    )
-    counts = csr_array(
-        (true.weights, (rows.places(seen.inputs), columns.places(true.inputs))), (rows.size, columns.size)
-    )
+    truth, reco, is_seen, is_true = response.truth, response.reco, response.is_seen, response.is_true
+    columns = Grid.of(recipe.bins, recipe.truth, truth.inputs.features.compress(is_seen, axis=0))
+    rows = Grid.of(recipe.bins, recipe.reco, reco.inputs.features.compress(is_true, axis=0))
+    column, row = columns.places(truth.inputs), rows.places(reco.inputs)
+    counts = csr_array((truth.weights[is_seen], (row[is_true], column[is_seen])), (rows.size, columns.size))
+    fakes, simulated = (np.bincount(row, weights, rows.size) for weights in (reco.weights * ~is_true, reco.weights))
     counts.data = np.maximum(counts.data, 0)  # a cell that negative weights outweigh would make the steps diverge
     data = np.maximum(rows.fill(response.data) - (rows.fill(response.background) if response.background else 0), 0)
     data *= response.signal_yield / data.sum()
-    first = _ratios(data, counts.sum(axis=1) + np.maximum(rows.fill(response.fakes), 0))
-    first *= response.signal_yield / (first @ rows.fill(response.reco))
+    first = _ratios(data, counts.sum(axis=1) + np.maximum(fakes, 0))
+    first *= response.signal_yield / (first @ simulated)
     data, factors, steps = first * counts.sum(axis=1), np.ones(columns.size), []
     for _ in range(recipe.iterations):
         pulled = factors * (_ratios(data, counts @ factors) @ counts)
         steps.append(factors := _ratios(pulled, counts.sum(axis=0)))
-    return np.array(steps)[:, columns.places(response.truth.inputs)], first[rows.places(response.fakes.inputs)]
+    return np.array(steps)[:, column], first[row[~is_true]]

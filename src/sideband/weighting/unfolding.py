@@ -41,7 +41,8 @@ class UnfoldOptions(Options):
     @classmethod
     def _listed(cls, stated: Any) -> Any:
         stated = [stated] if isinstance(stated, str) else stated
-        return dict.fromkeys(stated) if isinstance(stated, list | tuple) else stated
+        is_list = isinstance(stated, list | tuple) and all(isinstance(text, str) for text in stated)
+        return dict.fromkeys(stated) if is_list else stated
 
     @field_validator("systematics")
     @classmethod
@@ -83,9 +84,8 @@ def unfold(
     response.require_related(unfolder.truth, unfolder.reco)
     tasks = [("seed", number) for number in range(unfolder.seeds)]
     tasks += [(kind, number) for kind in ("data", "simulation") for number in range(unfolder.bootstraps)]
-    done = list(
-        context.map(partial(_run, unfolder, response, _resumable(unfolder, response, context)), tasks, "Unfolding")
-    )
+    run = partial(_run, unfolder, response, _resumable(unfolder, response, context))
+    done = list(context.side_by_side(run, tasks, "Unfolding"))
     steps, fakes = (np.mean([each[part] for each in done[: unfolder.seeds]], axis=0, dtype=float) for part in (0, 1))
     reruns: dict[str, list[Array]] = {"seed": [], "data": [], "simulation": []}
     for (kind, _), (factors, _) in zip(tasks, done, strict=True):
