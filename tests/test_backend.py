@@ -83,6 +83,12 @@ def test_toys_give_the_exact_poisson_limit_within_their_error(background, seen):
     assert 0 < limit.errors[0] < 0.05 * exact
 
 
+def test_toys_do_not_pretend_to_resolve_a_vanishing_cls():
+    limit = sb.backend("pyhf-toys").limit(workspace([200], [0.01], [0]))
+    assert limit.observed == pytest.approx(-np.log(0.05) / 200, abs=3 * limit.errors[0])
+    assert np.log(limit.cls_observed) == pytest.approx(-200, rel=0.05) and limit.cls_errors is None
+
+
 def test_toys_give_the_exact_poisson_significance_far_in_the_tail():
     found = sb.backend("pyhf-toys").significance(workspace([5], [1.0], [12]))
     assert found.observed == pytest.approx(stats.norm.isf(stats.poisson.sf(11, 1.0)), abs=0.05)

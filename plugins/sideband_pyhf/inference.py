@@ -23,6 +23,7 @@ from sideband_pyhf.toys import Toys
 if TYPE_CHECKING:
     from sideband_pyhf import Pyhf
 
+_BEYOND_TOYS = 1e-30  # a CLs that no toys resolve, and where their fits are slow to converge
 _libraries = cache(ThreadpoolController)
 
 
@@ -65,13 +66,14 @@ def limit(recipe: Pyhf, workspace: Any, cl: float, context: sb.Context) -> sb.Li
         raise sb.InputError(f"the confidence level must be at least 0.5 and under 1, such as 0.95, not {cl:g}")
     with _observed(recipe, workspace, testing=True) as observed:
         scale = observed.fitter.strength_scale(observed.parameters(0.0))
-        test = Asymptotic(observed)
+        test = asymptotic = Asymptotic(observed)
         limits, tested = find_limits(test, 1 - cl, scale * np.array([1.0, 2.0, 4.0]))
         if recipe.calculator == "toys":
             test, (low, high) = _test(recipe, observed, context), _span(limits, scale)
             limits, tested = find_limits(test, 1 - cl, np.geomspace(low * 1.1, high * 1.05, 4))
         curves = straightened(test.log_cls(tested))
-        cls, errors = np.exp(test.log_cls(np.ones(1))[:, 0]), test.errors(np.ones(1))
+        at_one = asymptotic if asymptotic.log_cls(np.ones(1)).max() < np.log(_BEYOND_TOYS) else test
+        cls, errors = np.exp(at_one.log_cls(np.ones(1))[:, 0]), at_one.errors(np.ones(1))
         strengths = np.linspace(0, min(1.15 * _span(limits, scale)[1], tested[-1]), 80)
         return sb.Limit(
             observed=float(limits[0]),
@@ -81,7 +83,7 @@ def limit(recipe: Pyhf, workspace: Any, cl: float, context: sb.Context) -> sb.Li
             cl=cl,
             strengths=strengths,
             curve=2 * ndtr(-np.array([np.interp(strengths, tested, curve) for curve in curves])),
-            errors=None if errors is None else _limit_errors(test, limits, tested),
+            errors=None if test is asymptotic else _limit_errors(test, limits, tested),
             cls_errors=None if errors is None else tuple((cls * errors[:, 0]).tolist()),
         )
 
