@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,8 @@ def _compare(function: Callable[[Array, Array], Array], left: Column, right: Col
     if not all(column.values.size for column in columns):
         return Column(np.zeros(0, dtype=bool), counts)
     # As Python scalars, literals take the column's precision, so that `x == 0.1` holds for a float32 0.1.
-    a, b = (column.values if column.values.ndim else column.values.item() for column in columns)
+    values: list[Any] = [each.values.astype(np.uint8) if each.kind == "b" else each.values for each in columns]
+    a, b = (each if each.ndim else each.item() for each in values)
     return Column.of(function(a, b), counts, any_missing(columns))
 
 
