@@ -1,3 +1,4 @@
+import gc
 import json
 
 import numpy as np
@@ -7,6 +8,9 @@ import uproot
 
 import sideband as sb
 from helpers import gaussian, modifiers_of, quick
+from sideband.events.frame import Frame
+from sideband.events.source import ArraySource
+from sideband.testing import gaussian_events
 
 S, B, D = gaussian(1.5, 2000, 1), gaussian(0, 8000, 2), gaussian(0, 4000, 3)
 SIGNAL, BACKGROUND = sb.Sample(S, weight=0.02), sb.Sample(B, weight=0.5)
@@ -167,3 +171,22 @@ def test_results_print_in_a_terminal_and_a_notebook(result):
 def test_mistakes_are_explained(options, message):
     with pytest.raises(sb.InputError, match=message):
         search(**options)
+
+
+def test_a_chunk_is_freed_at_once_and_not_by_the_collector():
+    def prepare(events, sample, variation):
+        return {"z": 2 * events.x}
+
+    def alive():
+        return sum(type(each) in (Frame, ArraySource) for each in gc.get_objects())
+
+    samples = [sb.Sample(gaussian_events(n, 900, n), prepare=prepare, define={"q": "p[p.x > 0]"}) for n in (1, 0)]
+    options = {"systematics": {"shift": {"up": {"columns": {"x": "x + 0.1"}}}}, "context": sb.Context(chunk_size=100)}
+    gc.collect()
+    gc.disable()
+    try:
+        before = alive()
+        sb.search(*samples, classifier=quick("z", "sum(q.y)"), blind="score > 1", folds=2, **options)
+        assert alive() == before
+    finally:
+        gc.enable()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -51,7 +52,7 @@ class Frame:
         self._shifted_from: tuple[Frame, Mapping[str, str]] | None = None
 
     def evaluate(self, text: str) -> Value:
-        """The value of an expression."""
+        """The value of an expression. Objects can be used for as long as this frame lives."""
         if text not in self._evaluated:
             with within(f"in {text[:200]!r}"), np.errstate(all="ignore"):
                 try:
@@ -180,15 +181,16 @@ class Frame:
         fields = [
             key.removeprefix(prefix) for key in (*self.names.aliases, *self.definitions) if key.startswith(prefix)
         ]
+        if not fields:
+            return None
+        # The frame keeps its objects. If they kept it too, each chunk would stay until the collector came by.
+        return Objects(dict.fromkeys(fields), partial(Frame._field, weakref.proxy(self), prefix, fields[0]))
 
-        def field(field: str) -> Column:
-            column = plain(self._value(self.key(prefix + field)))
-            if column.values.ndim or field == fields[0]:
-                return column.sized(self.length)
-            return column.sized(self.length, objects.column(fields[0]).counts)
-
-        objects = Objects(dict.fromkeys(fields), field)
-        return objects if fields else None
+    def _field(self, prefix: str, first: str, field: str) -> Column:
+        column = plain(self._value(self.key(prefix + field)))
+        if column.values.ndim or field == first:
+            return column.sized(self.length)
+        return column.sized(self.length, self._field(prefix, first, first).counts)
 
     def _name(self, name: str) -> Value:
         if (key := self._find(name)) is not None:

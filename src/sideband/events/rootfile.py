@@ -26,7 +26,7 @@ _BOOKKEEPING = re.compile(
     r"|##.*|DataHeader\w*|EventTag|POOL\w+|CollectionTree_\w+|.*LumiTuple"  # ATLAS xAOD, LHCb
 )
 # A job passes over its files several times. One cache for all of them keeps memory flat.
-_ARRAYS = uproot.LRUArrayCache("200 MB")
+_ARRAYS = uproot.LRUArrayCache("100 MB")
 _LONG = 20_000
 
 

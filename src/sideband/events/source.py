@@ -97,7 +97,7 @@ class ArraySource(Source):
         if not self._array.fields or self._array.layout.purelist_depth != 1:
             raise InputError("events must be a Sample, an awkward array of records or a dict of columns")
         self._paths = {".".join(path): path for path in _leaves(self._array.layout.form)}
-        self._whole: ArraySource = self
+        self._whole: ArraySource | None = None
         self.start, self.stop = 0, len(self._array)
 
     label = "the array"
@@ -105,7 +105,7 @@ class ArraySource(Source):
     @cached_property
     def identity(self) -> str:
         """An array has no UUID, so a digest of its flat numbers stands in."""
-        if self._whole is not self:
+        if self._whole is not None:
             return self._whole.identity
         digest = xxhash.xxh3_128(str(len(self)).encode())
         for name in sorted(self._paths):
@@ -127,16 +127,14 @@ class ArraySource(Source):
         if (start, stop) == (0, len(self)):
             return self
         part = object.__new__(ArraySource)
-        part._array, part._paths, part._whole = self._array[start:stop], self._paths, self._whole
+        part._array, part._paths = self._array[start:stop], self._paths
+        part._whole = self if self._whole is None else self._whole
         part.start, part.stop = self.start + start, self.start + stop
         return part
 
     def __getstate__(self) -> dict[str, Any]:
         """A part travels without the whole array."""
-        return {"identity": self.identity} | {key: value for key, value in vars(self).items() if key != "_whole"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _whole=self)
+        return vars(self) | {"identity": self.identity, "_whole": None}
 
 
 class Borrowed(ArraySource):

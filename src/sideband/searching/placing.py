@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -39,7 +40,8 @@ class Placed:
 
     def __init__(self, layout: Layout, chunk: Chunk, context: Context) -> None:
         self.layout, self.chunk, self._context = layout, chunk, context
-        self.frame = chunk.frame.extended({}, {"score": lambda: Column(self.scores)} if layout.scored else {})
+        placed = weakref.proxy(self)  # a cycle would keep the chunk in memory
+        self.frame = chunk.frame.extended({}, {"score": lambda: Column(placed.scores)} if layout.scored else {})
 
     @cached_property
     def inputs(self) -> Inputs:
