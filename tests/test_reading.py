@@ -1,4 +1,6 @@
 import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import awkward as ak
@@ -87,13 +89,14 @@ def test_only_the_columns_in_use_are_read(write, monkeypatch):
     assert {name.strip("._") for name in names} == {"pt", "eta"}
 
 
-def test_more_files_than_stay_open_are_not_parsed_again_for_each_pass(write, tmp_path, monkeypatch):
+def test_more_files_than_stay_open_are_closed_and_not_parsed_again_for_each_pass(write, tmp_path, monkeypatch):
     for number in range(20):
         write(f"{number}.root", {"x": [1.0, number]})
     plain, opened = uproot.open, []
-    monkeypatch.setattr(uproot, "open", lambda *files, **options: opened.append(1) or plain(*files, **options))
+    monkeypatch.setattr(uproot, "open", lambda *args, **options: opened.append(plain(*args, **options)) or opened[-1])
     sample = sb.read(tmp_path / "*.root", cut="x > 0", weight="x")
     assert (len(sample), sample.weights.sum(), len(sample.ids)) == (39, 210, 39) and len(opened) <= 2 * 20 + 1
+    assert sum(not each.closed for each in opened) <= 17
 
 
 def test_chunks_within_one_long_basket(write):
@@ -135,3 +138,19 @@ def test_ids_are_exact_and_survive_a_copy_of_the_file(write, tmp_path):
 def test_a_misspelt_option(write):
     with pytest.raises(sb.InputError, match="Did you mean 'weight'"):
         sb.read(write("a.root", {"x": [1.0]}), weights="x")
+
+
+def test_threads_may_read_one_file_together(tmp_path):
+    values, interval = np.random.default_rng(0).normal(size=(200, 3000)), sys.getswitchinterval()
+    with uproot.recreate(tmp_path / "a.root") as file:
+        tree = file.mktree("Events", {"x": "f8"})
+        for basket in values:
+            tree.extend({"x": basket})
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            context = sb.Context(executor=pool, chunk_size=5000)
+            events = sb.Wanted(("x",)).collect(sb.read(tmp_path / "a.root"), context)
+    finally:
+        sys.setswitchinterval(interval)
+    assert np.array_equal(events.inputs.features[:, 0], values.ravel().astype("f4"))

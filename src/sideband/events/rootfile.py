@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
+import threading
+import weakref
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -28,13 +30,15 @@ _BOOKKEEPING = re.compile(
 # A job passes over its files several times. One cache for all of them keeps memory flat.
 _ARRAYS = uproot.LRUArrayCache("100 MB")
 _LONG = 20_000
+_TURN = threading.RLock()
 
 
 @contextmanager
 def reading(what: str) -> Iterator[None]:
-    """Turn whatever uproot raises on a damaged file into an error that names it."""
+    """One thread at a time, since open files are shared. What uproot raises becomes an error that names the file."""
     try:
-        yield
+        with _TURN:
+            yield
     except (SidebandError, MemoryError):
         raise
     except Exception as error:
@@ -50,20 +54,30 @@ def _stamp(path: str) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
+@dataclass
+class _Open:
+    """Closes a file once nothing holds this. uproot leaves that to the collector, and so runs out of descriptors."""
+
+    directory: Any
+
+    def __post_init__(self) -> None:
+        weakref.finalize(self, self.directory.close)
+
+
 @lru_cache(maxsize=16)
-def _open(path: str, stamp: tuple[int, ...]) -> Any:
+def _open(path: str, stamp: tuple[int, ...]) -> _Open:
     # The local handler takes a path literally, where fsspec would interpret its colons and brackets.
     options = {} if is_url(path) else {"handler": uproot.MultithreadedFileSource, "use_threads": False}
     with reading(f"{path} as a ROOT file"):
         directory = uproot.open({path: None}, array_cache=None, **options)
     if stamp and directory.file.fEND > stamp[1]:
         raise InputError(f"{path} is cut short: it has {stamp[1]:,} of {directory.file.fEND:,} bytes")
-    return directory
+    return _Open(directory)
 
 
 def open_file(path: str) -> Any:
     """The file's top directory. Recent files stay open until they change."""
-    return _open(path, _stamp(path))
+    return _open(path, _stamp(path)).directory
 
 
 def tree_names(path: str) -> list[str]:
@@ -73,10 +87,10 @@ def tree_names(path: str) -> list[str]:
 
 
 @lru_cache(maxsize=16)
-def _branches(path: str, tree: str, stamp: tuple[int, ...]) -> tuple[Any, dict[str, Any]]:
-    """A tree and its leaves by name. No branch is interpreted here, so one that uproot cannot read is harmless."""
+def _branches(path: str, tree: str, stamp: tuple[int, ...]) -> tuple[Any, dict[str, Any], _Open]:
+    """A tree, its leaves by name and its file. No branch is interpreted, so one that uproot cannot read is harmless."""
     with reading(f"{path}:{tree}"):
-        stored = _open(path, stamp)[tree]
+        stored = (file := _open(path, stamp)).directory[tree]
         if isinstance(stored, uproot.TTree):
             leaves = {name: branch for name, branch in stored.iteritems() if not branch.branches}
         else:  # RNTuple.keys() takes time quadratic in the number of fields
@@ -84,13 +98,13 @@ def _branches(path: str, tree: str, stamp: tuple[int, ...]) -> tuple[Any, dict[s
             parents = {name.removesuffix(f".{field.name}") for name, field in fields.items() if not field.top_level}
             leaves = {name: field for name, field in fields.items() if name not in parents}
             leaves = {name: field for name, field in leaves.items() if not re.match(r"_collection\d+\.", name)}
-    return stored, leaves
+    return stored, leaves, file
 
 
 @lru_cache(maxsize=2**16)
 def _described(path: str, tree: str, stamp: tuple[int, ...]) -> tuple[Names, int, str]:
     """A tree's names, entries and UUID. They outlast its branches, which in NanoAOD take 15 MB and 0.2 s."""
-    stored, leaves = _branches(path, tree, stamp)
+    stored, leaves, _ = _branches(path, tree, stamp)
     with reading(f"{path}:{tree}"):
         return names_of(tuple(map(sys.intern, leaves))), int(stored.num_entries), str(stored.file.uuid)
 
@@ -155,7 +169,7 @@ class TreeSource(Source):
 
     def branch(self, name: str) -> Any:
         """uproot's branch or field."""
-        stored, leaves = _branches(self.path, self.tree, _stamp(self.path))
+        stored, leaves, _ = _branches(self.path, self.tree, _stamp(self.path))
         if str(stored.file.uuid) != self.uuid:
             raise InputError(f"{self.path} was replaced after it was opened. Read it again.")
         if name not in leaves:
@@ -177,8 +191,8 @@ class TreeSource(Source):
 
     def _read(self, name: str) -> ak.Array:
         """A basket or cluster that reaches far beyond these entries is kept, since the next chunk needs it too."""
-        branch, start, pieces = self.branch(name), self.start, []
         with reading(f"the branch {name!r}"):
+            branch, start, pieces = self.branch(name), self.start, []
             kept = _kept(self.path, self.tree, _stamp(self.path))
             for first, last in _long_baskets(branch, self.start, self.stop):
                 if start < first:
