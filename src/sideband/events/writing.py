@@ -11,6 +11,8 @@ from sideband.core.errors import InputError
 from sideband.core.output import PathLike, atomic_file
 from sideband.events.rootfile import open_file
 
+_QUICK = uproot.LZ4(1)  # five times faster than the default, for a fifth more space
+
 
 def require_friend_or_nothing(path: Path, tree: str) -> None:
     """Raise if writing a friend tree there would replace anything but an earlier one."""
@@ -24,9 +26,9 @@ def require_friend_or_nothing(path: Path, tree: str) -> None:
 
 
 def write_friend(path: PathLike, tree: str, chunks: Iterable[Mapping[str, Array]]) -> int:
-    """Write flat columns chunk by chunk as a TTree, which every version of ROOT reads. Return its length."""
+    """Write flat columns chunk by chunk as a TTree, which ROOT reads from 6.12 on. Return its length."""
     entries = 0
-    with atomic_file(path) as temporary, uproot.recreate(temporary.open("w+b")) as file:
+    with atomic_file(path) as temporary, uproot.recreate(temporary.open("w+b"), compression=_QUICK) as file:
         written = None
         for columns in chunks:
             if written is None:
