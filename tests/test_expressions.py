@@ -117,6 +117,12 @@ def test_definitions_may_use_each_other_but_not_themselves():
         events["a"]
 
 
+def test_missing_values_sort_last_and_infinite_ones_do_not():
+    events = sb.Sample({"v": [[NAN, np.inf, 1, 1], [NAN, -np.inf], [NAN], []]})
+    assert events["argsort(v)"].tolist() == [[2, 3, 1, 0], [1, 0], [0], []]
+    assert (events["argmin(v)"].tolist(), events["argmax(v)"].tolist()) == ([2, 1, None, None], [1, 1, None, None])
+
+
 def test_a_declared_marker_is_missing_like_none_and_nan():
     events = sb.Sample({"a": [1.0, -999.0, NAN, None], "i": [1, -999, 3, None]}, missing=-999)
     assert events["is_missing(a)"].tolist() == [False, True, True, True]

@@ -4,12 +4,13 @@ import inspect
 from collections.abc import Callable
 from functools import partial, reduce
 
+import awkward as ak
 import numpy as np
 
 from sideband.core.arrays import Array
 from sideband.core.errors import ExpressionError, suggest
 from sideband.events import operators
-from sideband.events.column import Column, aligned, fold, numeric, ranges, starts_of
+from sideband.events.column import Column, aligned, fold, lists_of, numeric, ranges, starts_of
 from sideband.events.objects import Objects, Value, combine, plain
 
 
@@ -72,18 +73,21 @@ def _extreme(within: np.ufunc, between: np.ufunc, first: Value, *others: Value) 
 def _argsort(value: Value) -> Column:
     """The positions that sort each list upwards, with missing values last."""
     column = plain(value)
-    lengths, _ = _lists(column)
-    order = np.lexsort((column.floats(), np.repeat(np.arange(len(lengths)), lengths)))
-    return Column(order - np.repeat(starts_of(lengths), lengths), column.counts)
+    return Column(ak.to_numpy(ak.flatten(ak.argsort(_ranked(column, 1), stable=True))), column.counts)
 
 
-def _position(of: np.ufunc, value: Value) -> Column:
-    column = plain(value)
-    lengths, outer = _lists(column)
-    values, none = column.floats(), np.iinfo(np.int64).max
-    is_best = values == np.repeat(fold(of, values, lengths, np.nan), lengths)
-    first = fold(np.minimum, np.where(is_best, ranges(np.zeros_like(lengths), lengths), none), lengths, none)
-    return Column.of(first, outer, first == none)
+def _position(sign: int, value: Value) -> Column:
+    keys = _ranked(column := plain(value), sign)
+    first = ak.to_numpy(ak.argmin(keys, axis=1, mask_identity=False))
+    return Column.of(first, column.counts[:-1], ak.to_numpy(ak.min(keys, axis=1, mask_identity=False)) == np.inf)
+
+
+def _ranked(column: Column, sign: int) -> ak.Array:
+    """The innermost lists times a sign, with the missing values above all others."""
+    keys = sign * column.floats()
+    if not np.isfinite(keys).all():
+        np.nan_to_num(keys, copy=False, nan=np.inf)
+    return lists_of(keys, _lists(column)[0])
 
 
 def _is_missing(value: Value) -> Column:
@@ -118,7 +122,7 @@ def _negative(value: Value) -> Column:
 
 
 def _wrapped(phi: Array) -> Array:
-    return (phi + np.pi) % (2 * np.pi) - np.pi
+    return phi - 2 * np.pi * np.floor(phi / (2 * np.pi) + 0.5)
 
 
 def _delta_phi(a: Value, b: Value) -> Column:
@@ -134,7 +138,7 @@ def _directions(*values: Value) -> list[Column]:
 
 
 def _distance(eta1: Array, phi1: Array, eta2: Array, phi2: Array) -> Array:
-    return np.hypot(eta1 - eta2, _wrapped(phi1 - phi2))
+    return np.sqrt((eta1 - eta2) ** 2 + _wrapped(phi1 - phi2) ** 2)
 
 
 def _min_delta_r(objects: Value, others: Value) -> Column:
@@ -192,8 +196,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "max": lambda x, *others: _extreme(np.fmax, np.maximum, x, *others),
     "min$": lambda x: _fill_missing(FUNCTIONS["min"](x), _ZERO),  # ROOT gives 0 for an empty list
     "max$": lambda x: _fill_missing(FUNCTIONS["max"](x), _ZERO),
-    "argmin": lambda x: _position(np.fmin, x),
-    "argmax": lambda x: _position(np.fmax, x),
+    "argmin": lambda x: _position(1, x),
+    "argmax": lambda x: _position(-1, x),
     "argsort": _argsort,
     "delta_phi": _delta_phi,
     "delta_r": lambda a, b: numeric(_distance)(*_directions(a, b)),

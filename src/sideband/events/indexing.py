@@ -27,7 +27,7 @@ def by_mask(mask: Column) -> Picker:
     depth, keep = len(mask.counts), mask.true()
     if depth == 0:
         raise ExpressionError("a condition in [...] must be per particle. For events, use a cut or where().")
-    counts = (*mask.counts[:-1], fold(np.add, keep.astype(np.int64), mask.counts[-1], 0))
+    counts = (*mask.counts[:-1], fold(np.add, keep, mask.counts[-1], 0))
 
     def pick(column: Column) -> Column:
         _lengths(column, depth)
