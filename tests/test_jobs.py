@@ -98,6 +98,7 @@ def test_files_as_editors_save_them(job):
         JOB.encode("utf-8-sig"),
         JOB.replace("\n", " \r\n").encode(),
         JOB.encode("utf-16"),
+        JOB.replace(" ", "\N{NO-BREAK SPACE}").encode(),
         f"---\n{JOB}...\n".encode(),
     ):
         assert read_yaml(job(content)) == clean
@@ -135,6 +136,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("normalisation", "normalization", "Did you mean 'normalisation'"),
         ("method: bdt", "method: btd", "Did you mean 'bdt'"),
         ("signal: stop", "signal: stopp", "Did you mean 'stop'"),
+        ("signal: stop", "signal:", "signal: it has no value"),
         ("[no]", "[no, stop]", "'stop' is named twice"),
         ("stop.root", "stopp.root", "sample 'stop': no file matches"),
         ("[z, y]", "[z, genWeight]", r"data\.root.*no branch or definition 'genWeight'"),

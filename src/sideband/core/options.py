@@ -73,6 +73,8 @@ def explain(error: ValidationError) -> str:
         text = str(problem["ctx"]["error"])
     elif problem["type"] == "missing":
         text = "this key is required"
+    elif problem["input"] is None:
+        text = "it has no value"
     else:
         expected = "should be keys with values" if problem["type"] == "model_type" else problem["msg"]
         text = f"{expected.removeprefix('Input ')}, not {repr(problem['input'])[:80]}"

@@ -30,6 +30,7 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"cannot read it: {error.strerror}") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB for a job file")
+    content = content.replace("\N{NO-BREAK SPACE}".encode(), b" ")  # as pasted from a web page
     try:
         events = (event for event in yaml.parse(content, yaml.CBaseLoader) if isinstance(event, _CONTENT))
         builder = _Builder(events)
