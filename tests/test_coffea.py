@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import time
 
@@ -148,7 +149,7 @@ def test_the_ready_processor_gives_the_jobs_result(folder, is_as_in_one_process,
     is_as_in_one_process(result.workspace, result.limit.expected)
 
 
-def test_the_processor_uses_the_events_that_it_is_given_and_needs_them_all(folder):
+def test_the_processor_uses_the_events_that_it_is_given_and_needs_them_all(folder, tmp_path):
     class Harder(SearchProcessor):
         def process(self, events):
             events["HLT_IsoMu24"] = events.HLT_IsoMu24 & (events.MET_pt > 90)
@@ -158,9 +159,13 @@ def test_the_processor_uses_the_events_that_it_is_given_and_needs_them_all(folde
     output = processor.Runner(executor, schema=BaseSchema)(ready.fileset, ready)
     options = {"generator_weight": "genWeight", "cross_section": 0.012, "luminosity": 0.5, "define": DEFINE}
     stop = sb.read(folder / "stop.root", cut="HLT_IsoMu24 && count(jets) >= 2 && MET_pt > 90", **options)
-    assert ready.result(output).yields["stop"] == pytest.approx(stop.weights.sum())
-    with pytest.raises(sb.InputError, match="entries of 'stop' were processed"):
+    assert ready.result((output, {})).yields["stop"] == pytest.approx(stop.weights.sum())
+    with pytest.raises(sb.InputError, match="were processed, so the yield of 'stop'"):
         processor.Runner(executor, schema=BaseSchema, chunksize=1000, maxchunks=1)(ready.fileset, ready)
+    replica = str(shutil.copy(folder / "ttbar_1.root", tmp_path))
+    twice = {"files": dict.fromkeys([str(folder / "ttbar_1.root"), replica], "Events")}
+    with pytest.raises(sb.InputError, match="ttbar_1.root:Events.* were processed"):
+        processor.Runner(executor, schema=BaseSchema)(ready.fileset | {"ttbar": twice}, ready)
 
 
 def test_a_fileset_may_name_replicas_but_no_other_trees(folder, monkeypatch):
@@ -168,7 +173,7 @@ def test_a_fileset_may_name_replicas_but_no_other_trees(folder, monkeypatch):
     ready = SearchProcessor("job.yaml")
     events = nano("stop.root", metadata={"dataset": "stop", "filename": "stop.root", "treename": "Events"})
     events.metadata.update(fileuuid=str(uproot.open("stop.root").file.uuid), entrystart=0, entrystop=len(events))
-    assert ready.process(events)["entries"] == {"stop": len(events)}
+    assert ready.process(events)["entries"] == {("stop", 0): len(events)}
     events.metadata["treename"] = "Runs"
     with pytest.raises(sb.InputError, match="stop.root:Runs is no tree of 'stop'"):
         ready.process(events)

@@ -115,6 +115,7 @@ def test_anchors_and_merges(job):
     }
 
 
+FOREST = "{method: isolation-forest, features: x, trees: 2}"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 
 
@@ -136,6 +137,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("normalisation", "normalization", "Did you mean 'normalisation'"),
         ("method: bdt", "method: btd", "Did you mean 'bdt'"),
         ("signal: stop", "signal: stopp", "Did you mean 'stop'"),
+        ("  data: data\n", "  bins: [-.inf, 0, .inf]\n", "edges must be finite"),
         ("signal: stop", "signal:", "signal: it has no value"),
         ("[no]", "[no, stop]", "'stop' is named twice"),
         ("stop.root", "stopp.root", "sample 'stop': no file matches"),
@@ -195,13 +197,19 @@ def test_a_failed_run_leaves_the_last_result_whole(job, tmp_path, monkeypatch, c
     assert done.status == 2 and "worker was killed" in done.err and contents(out) == before
 
 
-def test_a_rerun_trains_nothing_and_removes_only_its_own_stale_plots(job, tmp_path, monkeypatch):
+def test_a_rerun_trains_nothing_and_removes_only_its_own_stale_files(job, tmp_path, monkeypatch):
     out = tmp_path / "out"
     sb.run(job(), out)
     (out / "plots/mine.pdf").write_text("mine")
     monkeypatch.setattr(type(sb.classifier("bdt")), "train_many", lambda *_: 1 / 0)
     sb.run(job(JOB, ("  data: data\n", "  bins: 3\n")), out)
     assert (out / "plots/mine.pdf").exists() and not (out / "plots/low_scores.pdf").exists()
+    scored = [("folds: 2", "models: {old: out/model.sb}"), ("  data: data\n", "  observable: old\n")]
+    plain = re.sub(r"  classifier:.*\n(    .*\n)*", "", JOB)
+    sb.run(job(plain, *scored), out)
+    assert (out / "model.sb").exists()  # an input now
+    sb.run(job(f"{plain[: plain.index('search:')]}anomalies: {{data: data, detector: {FOREST}}}"), out)
+    assert (out / "scores.root").exists() and not (out / "workspace.json").exists()
 
 
 def test_an_output_that_is_an_input_is_refused(job, cli, tmp_path):

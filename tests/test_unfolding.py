@@ -211,6 +211,7 @@ SIMULATION, DATA = (events(0, 1, 2000, seed, 0.1) | {"u": np.arange(2000.0), "v"
         ({}, {"pass_reco": "m > 99"}, "no event of the data passes pass_reco"),
         ({}, {"pass_truth": "!is_seen"}, "passes both"),
         ({}, {"background": sb.Sample(DATA, weight=2)}, "Normalise the background"),
+        ({}, {"observables": "sqrt(-1 - u)"}, "is missing in every event"),
         ({}, {"observables": "tt"}, "no branch or definition 'tt'"),
         ({}, {"systematics": {"pdf": {"spread": "w"}}}, "'pdf' is a list of weights"),
         ({}, {"systematics": {"data": {"normalisation": 0.1}}}, "'data' names a statistical"),
@@ -219,6 +220,16 @@ SIMULATION, DATA = (events(0, 1, 2000, seed, 0.1) | {"u": np.arange(2000.0), "v"
 def test_mistakes_are_explained(unfolder, options, message):
     with pytest.raises(sb.InputError, match=message):
         unfold(SIMULATION, DATA, unfolder=unfolder, **options)
+
+
+def test_ibu_keeps_the_yield_in_bins_that_negative_weights_outweigh():
+    random = np.random.default_rng(0)
+    simulation, data = ({"t": (t := random.normal(size=5000)), "m": random.normal(t, 0.5)} for _ in range(2))
+    signed = sb.Sample(simulation, weight=random.choice([1, 1, 1, -1], 5000))
+    recipe = sb.unfolder("ibu", truth="t", reco="m", bins=1000, bootstraps=0)
+    result = recipe.unfold(signed, data, pass_truth="true", pass_reco="true", observables={"t": [0, 9]})
+    assert result.weights.sum() == pytest.approx(5000, rel=1e-3)
+    assert result.summary()["observables"]["t"]["left_out"] == pytest.approx(0.5, abs=0.05)
 
 
 def test_default_bins_follow_a_long_tail():

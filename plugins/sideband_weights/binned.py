@@ -108,4 +108,7 @@ def bayesian(recipe: IBU, response: sb.Response) -> tuple[Array, Array]:
     for _ in range(recipe.iterations):
         pulled = factors * (_ratios(data, counts @ factors) @ counts)
         steps.append(factors := _ratios(pulled, counts.sum(axis=0)))
-    return np.array(steps)[:, column], first[row[~is_true]]
+    # Where such cells were left out, the events' own signed weights would no longer add up to the data.
+    found = np.bincount(column[is_seen], truth.weights[is_seen], columns.size)
+    scales = first @ np.bincount(row, reco.weights * is_true, rows.size) / (np.array(steps) @ found)
+    return (np.array(steps) * scales[:, None])[:, column], first[row[~is_true]]

@@ -60,22 +60,22 @@ class SearchProcessor(ProcessorABC):  # type: ignore[misc]
         facts = events.metadata
         require(facts["dataset"], self._datasets, "dataset in the search's fileset called")
         signal, number, filler, reading = self._datasets[facts["dataset"]]
-        sources = zip(reading.sample.sources, trees_of(reading.sample.sources), strict=True)
         same = {
-            tree.path: source
-            for source, tree in sources
+            tree.path: place
+            for place, tree in enumerate(trees_of(reading.sample.sources))
             if (tree.uuid, tree.tree) == (facts["fileuuid"], facts["treename"])
         }
         if not same:
             raise InputError(f"{facts['filename']}:{facts['treename']} is no tree of {facts['dataset']!r} in the job")
-        whole = same.get(facts["filename"], next(iter(same.values())))  # another path may lead to a replica
+        place = same.get(facts["filename"], next(iter(same.values())))  # another path may lead to a replica
+        whole = reading.sample.sources[place]
         if len(events) != facts["entrystop"] - facts["entrystart"]:
             raise InputError("pass on all the events of a chunk, and put the selection in the job's 'cut'")
         part = reading.sample.replace(
             sources=(_borrowing(whole.part(facts["entrystart"], facts["entrystop"]), events),)
         )
         filled = filler.fill_part(replace(reading, sample=part), Context())
-        return {"filled": {(signal, number): filled}, "entries": {facts["dataset"]: len(events)}}
+        return {"filled": {(signal, number): filled}, "entries": {(facts["dataset"], place): len(events)}}
 
     def postprocess(self, accumulator: dict[str, Any]) -> dict[str, Any]:
         workspaces = {
@@ -85,16 +85,19 @@ class SearchProcessor(ProcessorABC):  # type: ignore[misc]
             {"workspaces": workspaces} if len(workspaces) > 1 else {"workspace": workspaces.popitem()[1]}
         )
 
-    def result(self, output: Mapping[str, Any]) -> Any:
+    def result(self, output: Any) -> Any:
         """The ``SearchResult`` or ``SignalScan``, with its limit and its report."""
+        output = output[0] if isinstance(output, tuple) else output  # a Runner may add its metrics
         return self._search.conclude(self._prepared, lambda name: self._sums(name, output), self._context)
 
     def _sums(self, signal: str, output: Mapping[str, Any]) -> dict[str, Filled]:
         for name, (*_, reading) in self._datasets.items():
-            if (seen := output["entries"].get(name, 0)) != (entries := sum(map(len, reading.sample.sources))):
-                raise InputError(
-                    f"only {seen:,} of the {entries:,} entries of {name!r} were processed, so its yield would be wrong"
-                )
+            for place, source in enumerate(reading.sample.sources):
+                if (seen := output["entries"].get((name, place), 0)) != len(source):
+                    raise InputError(
+                        f"{source.label} has {len(source):,} entries, but {seen:,} were processed, "
+                        f"so the yield of {name!r} would be wrong"
+                    )
         own = self._prepared[signal]
         done = ((own.readings[number], filled) for (name, number), filled in output["filled"].items() if name == signal)
         return own.filler.combined(own.shifts, own.data, done)

@@ -156,8 +156,15 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # a batch system's kill tidies up too
     try:
-        app()
-    except (SidebandError, MemoryError) as error:
+        try:
+            app()
+        finally:
+            sys.stdout.flush()
+    except ImportError as error:
+        if not isinstance(error.__cause__, KeyboardInterrupt | SystemExit):  # as a compiled module passes them on
+            raise
+        sys.exit(getattr(error.__cause__, "code", 130))
+    except (SidebandError, MemoryError, OSError) as error:
         print(f"Error: {'out of memory. ' * isinstance(error, MemoryError)}{error}", file=sys.stderr)
         sys.exit(2)
     finally:

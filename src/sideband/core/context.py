@@ -47,6 +47,7 @@ class Context:
     def __post_init__(self) -> None:
         if self.threads < 1 or self.chunk_size < 1 or self.seed < 0:
             raise InputError("threads and chunk_size must be at least 1, and the seed at least 0")
+        object.__setattr__(self, "cache", self.cache and Path(self.cache))
 
     def map(
         self, function: Callable[[Item, Context], Output], items: Sequence[Item], label: str = ""

@@ -32,7 +32,8 @@ def _scratch(folder: Path, target: Path, prefix: str = ".sideband-") -> Iterator
         with tempfile.TemporaryDirectory(dir=folder, prefix=prefix) as scratch:
             yield Path(scratch)
     except OSError as error:
-        raise InputError(f"cannot write {target}: {error.strerror or error}") from error
+        shown = re.sub(rf"{re.escape(_UNFINISHED)}\w+.", "", str(target))
+        raise InputError(f"cannot write {shown}: {error.strerror or error}") from error
 
 
 def require_writable(folder: Path) -> None:

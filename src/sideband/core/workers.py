@@ -8,6 +8,7 @@ import os
 import platform
 import signal
 import threading
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
@@ -26,7 +27,6 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 _IN_FLIGHT = 256  # tasks submitted ahead of the one awaited, which bounds the memory of finished results
-_in_task = threading.Event()
 
 
 @contextmanager
@@ -44,10 +44,10 @@ def processes(count: int) -> Iterator[Executor]:
 
 
 def _follow(watched: Any) -> None:
-    def interrupt(*_: object) -> None:
-        if _in_task.is_set():  # a result that is half sent would make the pool wait for ever
-            _in_task.clear()
-            raise KeyboardInterrupt
+    def interrupt(number: int, frame: Any) -> None:
+        """End only within a task, since a result that is half sent would make the pool wait for ever."""
+        if watched.poll() and any(each.f_code is _on_worker.__code__ for each, _ in traceback.walk_stack(frame)):
+            os._exit(1)
 
     def watch() -> None:
         watched.poll(None)
@@ -86,8 +86,4 @@ def _on_worker(
     if (platform.node(), os.getpid()) == parent:  # the limit holds for a whole process, which a thread must leave alone
         return function(item, context)
     with threadpool_limits(1):
-        try:
-            _in_task.set()
-            return function(item, context if platform.node() == parent[0] else replace(context, cache=None))
-        finally:
-            _in_task.clear()
+        return function(item, context if platform.node() == parent[0] else replace(context, cache=None))

@@ -54,7 +54,7 @@ class Frame:
     def evaluate(self, text: str) -> Value:
         """The value of an expression. Objects can be used for as long as this frame lives."""
         if text not in self._evaluated:
-            with within(f"in {text[:200]!r}"), np.errstate(all="ignore"):
+            with within(f"in {text[:200]!r}" * (len(self._defining) < 5)), np.errstate(all="ignore"):
                 try:
                     self._evaluated[text] = self._visit(parse(self.names.quote(text)))
                 except RecursionError:

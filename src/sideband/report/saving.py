@@ -12,7 +12,8 @@ from typing import Any
 
 from sideband import __version__
 from sideband.core.context import Context
-from sideband.core.output import PathLike, atomic_folder
+from sideband.core.errors import InputError
+from sideband.core.output import PathLike, atomic_folder, refuse_inputs
 from sideband.core.result import Result, json_ready
 
 _LIBRARIES = ("numpy", "scipy", "uproot", "awkward", "pyhf", "xgboost", "xgboost-cpu", "torch", "correctionlib")
@@ -43,17 +44,18 @@ def save(
         files = sorted(path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file())
         document = json_ready({**result.summary(), **record, "files": files})
         (scratch / "result.json").write_text(json.dumps(document, indent=1) + "\n")
-    for name in earlier - set(files):  # a plot of an earlier run could pass for one of this run, or unblind it
-        with suppress(OSError):
+    for name in earlier - set(files):  # a file of an earlier run could pass for one of this run, or unblind it
+        with suppress(OSError, InputError):
+            refuse_inputs([folder / name], inputs)
             (folder / name).unlink()
     return folder / "report.html"
 
 
 def _listed(folder: Path) -> set[str]:
-    """The plots that the result which is there now has written."""
+    """The files that the result which is there now has written."""
     with suppress(OSError, ValueError, LookupError, TypeError):
-        plots = {f"plots/{path.name}" for path in (folder / "plots").glob("*.pdf")}
-        return plots & set(json.loads((folder / "result.json").read_bytes())["files"])
+        there = {path.relative_to(folder).as_posix() for path in (*folder.glob("*"), *folder.glob("plots/*.pdf"))}
+        return there & set(json.loads((folder / "result.json").read_bytes())["files"])
     return set()
 
 

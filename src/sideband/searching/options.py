@@ -22,6 +22,13 @@ class Binned(Options):
     bins: Annotated[int, Field(ge=1, le=100)] | tuple[float, ...] | None = None
     """The edges, or the most bins that the automatic binning may make."""
 
+    @field_validator("bins", mode="before")
+    @classmethod
+    def _finite(cls, bins: Any) -> Any:
+        if isinstance(bins, list | tuple) and any(str(edge).lower().lstrip("+-.") == "inf" for edge in bins):
+            raise InputError("edges must be finite. The outer bins already take what lies beyond them.")
+        return bins
+
     @field_validator("bins")
     @classmethod
     def _rising(cls, bins: Any) -> Any:

@@ -97,7 +97,7 @@ class Unfolded(Result):
         if self.known_truth:
             beside["truth"] = Weighted.of(self.known_truth, options.pass_truth).fill(text, edges)[0]
         steps = prior.fill(text, edges, list(self.runs.steps))
-        return pages.Spectrum(text, edges, steps, self.runs.covariances(text, edges), beside)
+        return pages.Spectrum(text, edges, steps, self.runs.covariances(text, edges), beside, float(self.weights.sum()))
 
     def _baseline(self, truth: str, reco: str, edges: Array) -> Array:
         options = self.options

@@ -38,6 +38,8 @@ class Spectrum:
     covariances: Mapping[str, Array]
     beside: Mapping[str, Array]
     """The prior at the unfolded yield, and IBU's result and the truth where they are known."""
+    whole: float
+    """The unfolded yield, with the events that are missing the observable or lie beyond its edges."""
 
     @property
     def covariance(self) -> Array:
@@ -54,7 +56,7 @@ class Spectrum:
         fields["covariances"] = {name: each.tolist() for name, each in self.covariances.items()}
         return (
             fields
-            | {"by_iteration": self.steps.tolist()}
+            | {"by_iteration": self.steps.tolist(), "left_out": float(1 - self.steps[-1].sum() / self.whole)}
             | ({"closure": self.closure} if "truth" in self.beside else {})
         )
 

@@ -80,6 +80,9 @@ def unfold(
 
     measured, _ = levels[1].read(observed, "data", context)
     response = Response.read(levels, *nominal, measured, context)
+    for text in options.shown():
+        if all(np.isnan(each.where(options.pass_truth).numbers(text)).all() for each in nominal[0]):
+            raise InputError(f"the observable {text!r} is missing in every event")
     response.require_covered(unfolder.reco)
     response.require_related(unfolder.truth, unfolder.reco)
     tasks = [("seed", number) for number in range(unfolder.seeds)]
