@@ -6,6 +6,7 @@ RooStats is timed if ROOT_RUN is a command prefix that runs ROOT's programs, suc
 import json
 import os
 import shlex
+import signal
 import subprocess
 import tempfile
 import tracemalloc
@@ -19,6 +20,8 @@ import sideband as sb
 from common import data, timed
 from sideband_pyhf import inference
 from sideband_pyhf.toys import Toys
+
+PATIENCE = 60  # seconds
 
 
 def roostats(workspace, reach):
@@ -49,8 +52,14 @@ def against_peers(workspace, name):
         print(f"  RooStats on a grid of 20: {peer:.2f} s, limit {value:.4f}: {peer / own:.0f}x", flush=True)
     model = pyhf.Workspace(workspace).model()
     observed = pyhf.Workspace(workspace).data(model)
-    peer, (value, _) = timed(lambda: pyhf.infer.intervals.upper_limits.upper_limit(observed, model))
-    print(f"  pyhf's upper_limit: {peer:.1f} s, limit {float(value):.4f}: {peer / own:.0f}x", flush=True)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(PATIENCE)
+    try:
+        peer, (value, _) = timed(lambda: pyhf.infer.intervals.upper_limits.upper_limit(observed, model))
+        print(f"  pyhf's upper_limit: {peer:.1f} s, limit {float(value):.4f}: {peer / own:.0f}x", flush=True)
+    except KeyboardInterrupt:
+        print(f"  pyhf's upper_limit: stopped after {PATIENCE} s: over {PATIENCE / own:.0f}x", flush=True)
+    signal.alarm(0)
 
 
 def toys(workspace, count=1000):
@@ -78,12 +87,12 @@ def toys(workspace, count=1000):
 
 def synthetic(bins, systematics, staterror):
     random, x = np.random.default_rng(0), np.linspace(0, 1, bins)
-    signal = {
+    rising = {
         "name": "s",
         "data": (300 * x**2 / bins + 1e-3).tolist(),
         "modifiers": [{"name": "mu", "type": "normfactor", "data": None}],
     }
-    samples, total = [signal], 0
+    samples, total = [rising], 0
     for number in range(3):
         nominal = 2e4 / bins * np.exp(-(number + 1) * x) + 5
         modifiers = [{"name": "stat", "type": "staterror", "data": (0.03 * nominal).tolist()}] * staterror

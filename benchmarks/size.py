@@ -69,8 +69,8 @@ def events(folder):
 
 
 def files(folder):
-    paths = copies(write(folder / "wide.root", 2000, idle=1000), 400)
-    for count in (40, 400):
+    paths = copies(write(folder / "wide.root", 2000, idle=1000), 200)
+    for count in (20, 200):
         search(f"{count} files of 1,000 branches", folder, {"background": paths[:count]}, JES)
 
 

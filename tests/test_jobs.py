@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -259,3 +260,18 @@ def test_progress_is_shown_on_a_terminal(job, cli, monkeypatch):
 def test_the_demo_keeps_a_job_file_that_is_not_its_own(job, cli, tmp_path):
     path = job()
     assert cli("demo", "--out", tmp_path).status == 2 and path.read_text() == JOB
+
+
+@pytest.mark.parametrize("kind", ["bdt", "bins", "isolation-forest"])
+def test_the_score_command_on_real_files(kind, write, cli, tmp_path):
+    model, out = Path(__file__).parent / f"stored/1/{kind}.sb", tmp_path / "out.root"
+    events = gaussian(0, 50, 1) | {"event": np.uint64(2**63) + np.arange(50, dtype=np.uint64)}
+    events["x"][0] = np.nan
+    files = [write("a: é.root", dict(reversed(events.items()))), write("none.root", gaussian(0, 0, 1))]
+    assert cli("score", model, *files, "--out", out).status == 0
+    (tree,), before = uproot.open(out).values(), out.read_bytes()
+    assert np.array_equal(tree.branches[0].array(), sb.load(model).values(events, False, None))
+    Path(short := write("short.root", events)).write_bytes(Path(short).read_bytes()[:-300])
+    for bad in (short, write("lacking.root", {"event": [1], "x": [1.0]})):
+        failed = cli("score", model, files[0], bad, "--out", out)
+        assert failed.status == 2 and Path(bad).name in failed.err and out.read_bytes() == before
