@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +43,11 @@ def drawn(events: sb.Labelled, stage: Array, oversampling: int, context: sb.Cont
     def loss(batch: Array) -> torch.Tensor:
         return -flow(masses[batch]).log_prob(values[batch]).mean()
 
+    def draw(mass: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+        values = flow(mass).transform.inv(noise)
+        gc.collect(1)  # zuko's splines and their inverses keep each other, and megabytes of knots, alive
+        return values
+
     with one_thread():
         for last in range(max(stage.max(), 1)):
             known = np.flatnonzero((events.labels == 0) & (stage <= last))
@@ -53,7 +59,6 @@ def drawn(events: sb.Labelled, stage: Array, oversampling: int, context: sb.Cont
             rows = np.repeat(np.flatnonzero((events.labels == 1) & (stage == last)), oversampling)
             noise = torch.from_numpy(random.standard_normal((len(rows), values.shape[1]), dtype=np.float32))
             with torch.inference_mode():
-                blocks = zip(masses[rows].split(_BLOCK), noise.split(_BLOCK), strict=True)
-                features = torch.cat([flow(mass).transform.inv(each) for mass, each in blocks]).numpy()
+                features = torch.cat(list(map(draw, masses[rows].split(_BLOCK), noise.split(_BLOCK)))).numpy()
             parts.append(replace(events.take(rows), inputs=sb.Inputs(features)))
     return sb.Labelled.concatenate(parts)
