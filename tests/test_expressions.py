@@ -121,6 +121,8 @@ def test_missing_values_sort_last_and_infinite_ones_do_not():
     events = sb.Sample({"v": [[NAN, np.inf, 1, 1], [NAN, -np.inf], [NAN], []]})
     assert events["argsort(v)"].tolist() == [[2, 3, 1, 0], [1, 0], [0], []]
     assert (events["argmin(v)"].tolist(), events["argmax(v)"].tolist()) == ([2, 1, None, None], [1, 1, None, None])
+    with pytest.raises(sb.ExpressionError, match="already has one value"):
+        events["argmax(inf)"]
 
 
 def test_a_declared_marker_is_missing_like_none_and_nan():

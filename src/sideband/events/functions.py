@@ -84,10 +84,10 @@ def _position(sign: int, value: Value) -> Column:
 
 def _ranked(column: Column, sign: int) -> ak.Array:
     """The innermost lists times a sign, with the missing values above all others."""
-    keys = sign * column.floats()
+    (lengths, _), keys = _lists(column), sign * column.floats()
     if not np.isfinite(keys).all():
         np.nan_to_num(keys, copy=False, nan=np.inf)
-    return lists_of(keys, _lists(column)[0])
+    return lists_of(keys, lengths)
 
 
 def _is_missing(value: Value) -> Column:
