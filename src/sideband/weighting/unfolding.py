@@ -80,7 +80,7 @@ def unfold(
 
     measured, _ = levels[1].read(observed, "data", context)
     response = Response.read(levels, *nominal, measured, context)
-    for text in options.shown():
+    for text in (each for each in options.observables if each not in unfolder.truth):  # the others were just read
         if all(np.isnan(each.where(options.pass_truth).numbers(text)).all() for each in nominal[0]):
             raise InputError(f"the observable {text!r} is missing in every event")
     response.require_covered(unfolder.reco)
