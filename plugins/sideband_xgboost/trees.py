@@ -118,7 +118,7 @@ def _document(nodes: Mapping[str, Array], sizes: Array, features: str) -> dict[s
 
 
 def _binary(value: Any) -> bytes:
-    """As UBJSON with typed arrays, which XGBoost loads twenty times faster than JSON."""
+    """As UBJSON with typed arrays, which XGBoost loads far faster than JSON."""
     if isinstance(value, int):
         return b"L" + value.to_bytes(8)
     if isinstance(value, dict):

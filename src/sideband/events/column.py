@@ -112,7 +112,7 @@ class Column:
         for level in self.counts:
             counts.append(level[rows])
             rows = np.repeat(rows, level) if rows.dtype == bool else ranges(starts_of(level)[rows], counts[-1])
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows  # three times faster for an irregular mask
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows  # NumPy is slow with an irregular mask
         return Column(self.values[rows], tuple(counts), None if self.mask is None else self.mask[rows])
 
     def inner(self, levels: int = 1) -> Column:

@@ -26,7 +26,7 @@ def require_friend_or_nothing(path: Path, tree: str) -> None:
 
 
 def write_friend(path: PathLike, tree: str, chunks: Iterable[Mapping[str, Array]]) -> int:
-    """Write flat columns chunk by chunk as a TTree, which ROOT reads from 6.12 on. Return its length."""
+    """Write flat columns chunk by chunk as a TTree, which older versions of ROOT read too. Return its length."""
     entries = 0
     with atomic_file(path) as temporary, uproot.recreate(temporary.open("w+b"), compression=_QUICK) as file:
         written = None
